@@ -1,0 +1,71 @@
+"""Box geometry and detections, as NumPy arrays. Boxes are (N, 4) xyxy; N may be 0."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askbox.answers import Box
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+
+RIGHT_IOU = 0.6  # a box is right when it overlaps its object this much
+MIN_SCORE = 0.01  # a detection needs a class score this high
+
+
+def corners(boxes: Sequence[Box]) -> Floats:
+    return np.array([box.xyxy for box in boxes], dtype=np.float64).reshape(-1, 4)
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    """(len(a), len(b)). Stretching an axis leaves IoU unchanged, so fractions serve as pixels."""
+    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
+    shared = sides.clip(min=0).prod(-1)
+    union = (a[:, 2:] - a[:, :2]).prod(-1)[:, None] + (b[:, 2:] - b[:, :2]).prod(-1) - shared
+    return shared / union.clip(min=1e-12)
+
+
+def match(
+    guesses: Sequence[Box], truth: Sequence[Box], threshold: float = RIGHT_IOU
+) -> list[int | None]:
+    """For each guess in turn, the best still unmatched object of its class, or None."""
+    overlaps = iou(corners(guesses), corners(truth))
+    matches: list[int | None] = []
+    for guess, row in zip(guesses, overlaps, strict=True):
+        row = row * [guess.label == box.label for box in truth]
+        best = int(row.argmax()) if row.max(initial=0) >= threshold else None
+        if best is not None:
+            overlaps[:, best] = 0
+        matches.append(best)
+    return matches
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One image's detections after NMS, the most confident first."""
+
+    xyxy: Floats  # (N, 4)
+    scores: Floats  # (N, classes), without background: the papers' dt
+    embeddings: Floats  # (N, D)
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def without(self, boxes: Sequence[Box], threshold: float) -> "Detections":
+        """Less the detections that overlap any of the boxes."""
+        kept = (iou(self.xyxy, corners(boxes)) < threshold).all(1)
+        return Detections(self.xyxy[kept], self.scores[kept], self.embeddings[kept])
+
+    def box(self, index: int, label: int | None = None) -> Box:
+        """A detection as the given class; by default, as its top class."""
+        label = int(self.scores[index].argmax()) if label is None else label
+        return Box(tuple(self.xyxy[index].tolist()), label, float(self.scores[index, label]))
+
+    def confident(self, threshold: float) -> tuple[Box, ...]:
+        return tuple(self.box(int(i)) for i in np.flatnonzero(self.scores.max(1) >= threshold))
+
+    def guesses(self) -> list[Box]:
+        """Each box once for every class it may be, as average precision expects."""
+        return [self.box(i, label) for i, label in np.argwhere(self.scores >= MIN_SCORE).tolist()]

@@ -1,0 +1,1 @@
+"""A two-stage detector trained on frozen features. It knows nothing of Label Studio."""

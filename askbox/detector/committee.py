@@ -1,0 +1,103 @@
+"""Small networks trained side by side, each blind to one fold of the boxed images.
+
+One training gives both the cross-validation (ask the member that never saw the image) and the
+final model (average the members).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+MEMBERS = 3
+SEEN_BY_ALL = -1  # the fold of an image that is not used for validation
+HIDDEN = 128
+BATCH = 256
+EPOCHS, MIN_STEPS, MAX_STEPS = 4, 250, 900
+LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.1, 0.2
+
+
+class Layer(nn.Module):
+    """One linear layer for each member: (members, N, inputs) to (members, N, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(MEMBERS, inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(MEMBERS, 1, outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x.expand(MEMBERS, -1, -1), self.weight)
+
+
+class Committee(nn.Module):
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
+        self.first = Layer(inputs, HIDDEN)
+        self.second = Layer(HIDDEN, HIDDEN)
+        self.last = Layer(HIDDEN, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Standardised (N, inputs) to (members, N, outputs)."""
+        hidden = functional.relu(self.first(x))
+        return self.last(hidden + functional.relu(self.second(hidden)))
+
+    def predict(self, x: Tensor, fold: int) -> Tensor:
+        """(N, outputs), from the member that never saw this fold, or else from all."""
+        outputs = self((x - self.centre) / self.spread)
+        return outputs.mean(0) if fold == SEEN_BY_ALL else outputs[fold]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training samples from one image."""
+
+    inputs: Tensor  # (N, inputs)
+    targets: Tensor  # (N, T), in whatever layout the loss reads
+    weights: Tensor  # (N,) how often to draw each row, relatively
+    fold: int
+
+
+def fit(
+    committee: Committee,
+    images: list[Rows],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    generator: torch.Generator,
+) -> None:
+    """Trains from scratch. `loss` maps outputs and targets to (members, N)."""
+    inputs = torch.cat([rows.inputs for rows in images])
+    targets = torch.cat([rows.targets for rows in images])
+    weights = torch.cat([rows.weights for rows in images]).cpu()
+    folds = torch.cat([torch.full((len(rows.inputs),), rows.fold) for rows in images])
+    visible = (folds != torch.arange(MEMBERS)[:, None]).to(inputs.device)  # (members, rows)
+
+    for layer in (committee.first, committee.second):
+        noise = torch.randn(layer.weight.shape, generator=generator)
+        layer.weight.data = noise * 0.5 / math.sqrt(noise.shape[1])
+    committee.to(inputs.device)
+    committee.centre = inputs.mean(0)
+    committee.spread = inputs.std(0, correction=0) + 0.05
+    inputs.sub_(committee.centre).div_(committee.spread)
+
+    steps = min(max(EPOCHS * len(inputs) // BATCH, MIN_STEPS), MAX_STEPS)
+    optimiser = torch.optim.AdamW(committee.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1, cycle_momentum=False
+    )
+    batches = torch.multinomial(weights, steps * BATCH, replacement=True, generator=generator)
+    # Drawing fresh dropout masks would cost as much as the step itself.
+    masks = torch.rand(2 * BATCH, inputs.shape[1], generator=generator) > DROPOUT
+    masks = masks.to(inputs.device) / (1 - DROPOUT)
+    for step, batch in enumerate(batches.view(steps, BATCH).to(inputs.device)):
+        outputs = committee(inputs[batch] * masks[step % BATCH :][:BATCH])
+        optimiser.zero_grad()
+        (loss(outputs, targets[batch]) * visible[:, batch]).mean().backward()
+        optimiser.step()
+        schedule.step()

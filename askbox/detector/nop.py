@@ -1,0 +1,49 @@
+"""Negative object proposals: background that nobody had to label."""
+
+import torch
+from torch import Tensor
+from torchvision.ops import box_iou
+
+from askbox.detector.geometry import best_of, sizes
+from askbox.detector.model import Scored
+
+PUBLISHED_EPSILON = 0.01
+TARGET_PRECISION = 0.999
+MAX_EPSILON = 0.1  # a few boxed images cannot vouch for more
+OBJECT_IOU = 0.5  # a negative that overlaps an object this much is a false one
+
+
+def inverse_set(a: Tensor, b: Tensor, tau: float) -> Tensor:
+    """A mask over `a`: the boxes whose IoU with every box of `b` is under tau."""
+    return (box_iou(a, b) < tau).all(1)
+
+
+def suspicion(scored: Scored) -> Tensor:
+    """(N,) how much each proposal looks like an object, to either stage.
+
+    A weak classifier misses whole classes, so objectness counts as well.
+    """
+    return torch.maximum(scored.fit * scored.classes.amax(1), scored.objectness)
+
+
+def by_aspect(
+    xyxy: Tensor, size_wh: tuple[int, int], plausible: tuple[float, float], tau: float
+) -> Tensor:
+    """NOP without a model, for objects whose width over height, in pixels, is known."""
+    width, height = (sizes(xyxy) * xyxy.new_tensor(size_wh)).unbind(1)
+    aspect = width / height
+    return inverse_set(xyxy, xyxy[(aspect >= plausible[0]) & (aspect <= plausible[1])], tau)
+
+
+def calibrate(held_out: list[tuple[Scored, Tensor]], tau: float) -> float:
+    """The largest epsilon that keeps NOP precise, on boxed images that the model never saw."""
+    thresholds, mistakes = [], []
+    for scored, objects in held_out:
+        # A proposal becomes a negative once epsilon reaches its most suspicious neighbour.
+        thresholds.append(((box_iou(scored.xyxy, scored.xyxy) >= tau) * suspicion(scored)).amax(1))
+        mistakes.append(best_of(box_iou(scored.xyxy, objects))[0] >= OBJECT_IOU)
+    epsilons, order = torch.cat(thresholds).sort()
+    errors = torch.cat(mistakes)[order].cumsum(0)
+    counted = torch.searchsorted(epsilons, epsilons, right=True)  # ties turn negative together
+    precise = errors[counted - 1] <= (1 - TARGET_PRECISION) * counted
+    return min(float(epsilons[precise].max()), MAX_EPSILON) if precise.any() else 0.0

@@ -1,0 +1,101 @@
+"""The two frozen networks: a patch encoder and a source of class-agnostic boxes."""
+
+import math
+from functools import cached_property
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.ops import box_convert
+from torchvision.transforms.functional import normalize, to_tensor
+
+from askbox.errors import AskboxError
+
+PATCH = 14  # pixels, of the DINOv2 family
+MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
+TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
+PROPOSER_SIDE = 512  # pixels
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def grid_size(size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
+    """Patches across and down: about the image's own resolution, within limits, times the zoom."""
+    long_side = min(max(max(size_wh) / PATCH, MIN_PATCHES), MAX_PATCHES) * zoom
+    across, down = (max(2, round(long_side * side / max(size_wh))) for side in size_wh)
+    return across, down
+
+
+class Pretrained:
+    """Loads each network on first use. A name is a Hugging Face model or a folder."""
+
+    def __init__(self, encoder: str, proposer: str) -> None:
+        self.encoder_name = encoder
+        self.proposer_name = proposer
+
+    @cached_property
+    def encoder(self) -> Any:
+        return _load("AutoModel", self.encoder_name, "ASKBOX_ENCODER")
+
+    @cached_property
+    def proposer(self) -> Any:
+        return _load("AutoModelForObjectDetection", self.proposer_name, "ASKBOX_PROPOSER")
+
+    def load(self) -> "Pretrained":
+        """Now, so that missing weights stop a command before anyone waits for a model."""
+        _ = self.encoder, self.proposer
+        return self
+
+    @torch.no_grad()
+    def patches(self, image: Image.Image, zoom: float) -> Tensor:
+        """(down, across, channels). Tiling keeps the cost linear in the area."""
+        across, down = grid_size(image.size, zoom)
+        pixels = _pixels(image, (across * PATCH, down * PATCH))
+        grid = torch.empty(down, across, self.encoder.config.hidden_size)
+        for (top, bottom), (left, right) in product(_tiles(down), _tiles(across)):
+            y0, y1 = max(top - TILE_MARGIN, 0), min(bottom + TILE_MARGIN, down)
+            x0, x1 = max(left - TILE_MARGIN, 0), min(right + TILE_MARGIN, across)
+            tile = pixels[..., y0 * PATCH : y1 * PATCH, x0 * PATCH : x1 * PATCH]
+            tokens = self.encoder(tile).last_hidden_state[0, -(y1 - y0) * (x1 - x0) :]
+            tokens = tokens.view(y1 - y0, x1 - x0, -1).cpu()
+            grid[top:bottom, left:right] = tokens[top - y0 : bottom - y0, left - x0 : right - x0]
+        return grid
+
+    @torch.no_grad()
+    def boxes(self, image: Image.Image) -> tuple[Tensor, Tensor]:
+        """Boxes (N, 4) and their objectness (N,). The network's own classes are dropped."""
+        width, height = (max(32, round(PROPOSER_SIDE * s / max(image.size))) for s in image.size)
+        output = self.proposer(_pixels(image, (width, height)))
+        xyxy = box_convert(output.pred_boxes[0], "cxcywh", "xyxy").clamp(0, 1)
+        return xyxy.cpu(), 1 - output.logits[0].softmax(-1)[:, -1].cpu()
+
+
+def _tiles(patches: int) -> list[tuple[int, int]]:
+    count = math.ceil(patches / MAX_PATCHES)
+    return list(pairwise(round(patches * i / count) for i in range(count + 1)))
+
+
+def _pixels(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
+    pixels = to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))
+    return normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].to(device())
+
+
+def _load(auto_class: str, name: str, variable: str) -> Any:
+    import transformers  # takes seconds, and a round on cached features never needs it
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        model = getattr(transformers, auto_class).from_pretrained(name, use_safetensors=True)
+    except (OSError, ValueError) as error:
+        cause = "the folder holds no usable model" if Path(name).is_dir() else "not found"
+        raise AskboxError(
+            f"Cannot load the weights {name!r}: {cause}. "
+            f"Allow access to huggingface.co, or set {variable} to a folder that holds the model."
+        ) from error
+    return model.eval().to(device())

@@ -1,0 +1,163 @@
+"""The second stage: does a box fit an object, which class is it, and how should its sides move?
+
+A class's score is P(fits an object) x P(class | object). The first factor pools its evidence over
+all classes, and the product lets a "no" deny one class without making the box background.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import box_iou
+
+from askbox.answers import Provenance
+from askbox.boxes import RIGHT_IOU
+from askbox.detector import proposals
+from askbox.detector.committee import Committee, Layer, Rows
+from askbox.detector.examples import Example
+from askbox.detector.geometry import (
+    UNKNOWN,
+    best_of,
+    centres,
+    jitter,
+    labels_of,
+    sizes,
+    to_deltas,
+    xyxy_of,
+)
+from askbox.detector.grid import BRIEF, Grid, pool
+
+CUTS = (-0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25)  # 4 x 4 cells inside a box, and a ring around it
+LAYOUT_INPUTS = 9 * BRIEF + 36 + 7 + 3
+NEGATIVE_OVERLAP = (0.1, 0.4)  # with a confirmed box, for a NOP box to be trained as background
+GOOD_IOU = 0.8  # the fit's target rises from 0 at the top of NEGATIVE_OVERLAP to 1 here
+JITTERS = 12
+DELTA_SCALE = 0.2
+
+# Columns of a training target.
+FIT, LABEL, DENIED, BOX_WEIGHT, DELTAS = 0, 1, 2, 3, slice(4, 8)
+
+
+class Head(Committee):
+    """Outputs: the fit, four box deltas, then the classes."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__(channels + LAYOUT_INPUTS, outputs=5)
+        self.channels = channels
+        self.classifier = Layer(channels, classes)  # linear: the best choice for few examples
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([super().forward(x), self.classifier(x[:, : self.channels])], -1)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    fit: Tensor  # (N,)
+    deltas: Tensor  # (N, 4)
+    classes: Tensor  # (N, classes), each row summing to 1
+
+
+def judge(head: Head, grid: Grid, xyxy: Tensor, fold: int) -> Verdicts:
+    outputs = head.predict(describe(grid, xyxy), fold)
+    return Verdicts(
+        outputs[:, 0].sigmoid(), outputs[:, 1:5] * DELTA_SCALE, outputs[:, 5:].softmax(1)
+    )
+
+
+def embed(grid: Grid, xyxy: Tensor) -> Tensor:
+    """(N, REDUCED) unit vectors: what a box looks like, for finding its neighbours."""
+    return functional.normalize(pool(grid.reduced_table, xyxy, (0.0, 1.0))[:, 0, 0], dim=1)
+
+
+def describe(grid: Grid, xyxy: Tensor) -> Tensor:
+    """(N, inputs): what is inside each box, along its sides, and just beyond them."""
+    inside = pool(grid.full_table, xyxy, (0.1, 0.9))[:, 0, 0]
+    cells = pool(grid.reduced_table, xyxy, CUTS)  # (N, 6, 6, REDUCED)
+    core = cells[:, 2:4, 2:4].mean((1, 2))
+    likeness = (
+        functional.normalize(cells, dim=-1) * functional.normalize(core, dim=-1)[:, None, None]
+    )
+    rows, columns = cells[:, :, 1:5, :BRIEF].mean(2), cells[:, 1:5, :, :BRIEF].mean(1)
+    sides = [0, 1, 4, 5]
+    log_size = (sizes(xyxy) * grid.extent).log()
+    pretrained = grid.features.xyxy, grid.features.objectness
+    parts = [
+        inside,
+        core[:, :BRIEF],
+        rows[:, sides].flatten(1),
+        columns[:, sides].flatten(1),
+        likeness.sum(-1).flatten(1),
+        log_size,
+        log_size.diff(dim=1),
+        ((xyxy - 0.5).abs() > 0.49).float(),  # touches the image's border
+        torch.stack([proposals.support(xyxy, *pretrained, power) for power in (1, 3, 9)], 1),
+    ]
+    return torch.cat(parts, 1)
+
+
+def sample(
+    grid: Grid,
+    example: Example,
+    proposed: Tensor,
+    rarity: Tensor,
+    limit: int,
+    generator: torch.Generator,
+) -> Rows:
+    """About `limit` boxes: the proposals, shaken copies of the objects, and every denied box."""
+    objects = xyxy_of(example.objects)
+    xyxy = torch.cat([proposed, objects, jitter(objects, JITTERS, generator)])
+    targets, usable = assign(xyxy, example)
+    weights = torch.where(targets[:, FIT] > 0, rarity[targets[:, LABEL].long()], 1.0) * usable
+    weights[len(proposed) :] *= 0.5
+    chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
+    kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+
+    denials = targets.new_zeros(len(example.denied), targets.shape[1])
+    denials[:, LABEL], denials[:, DENIED] = labels_of(example.denied), 1
+    return Rows(
+        describe(grid, torch.cat([xyxy[kept], xyxy_of(example.denied)])),
+        torch.cat([targets[kept], denials]),
+        torch.cat([weights[kept] / chance[kept], torch.full_like(denials[:, 0], 3.0)]),
+        example.fold,
+    )
+
+
+def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
+    """Each box's targets (N, 8), and whether it may be trained on at all (N,)."""
+    objects = xyxy_of(example.objects)
+    overlap, owner = best_of(box_iou(xyxy, objects))
+    low, high = NEGATIVE_OVERLAP
+    targets = xyxy.new_zeros(len(xyxy), 8)
+    targets[:, FIT] = ((overlap - high) / (GOOD_IOU - high)).clamp(0, 1)
+    targets[:, LABEL] = UNKNOWN
+    if example.objects:
+        targets[:, LABEL] = torch.where(overlap > 0.5, labels_of(example.objects)[owner], UNKNOWN)
+        targets[:, BOX_WEIGHT] = (overlap > high) * example.box_weight
+        targets[:, DELTAS] = to_deltas(xyxy, objects[owner]) / DELTA_SCALE
+
+    usable = overlap > RIGHT_IOU
+    if example.provenance is Provenance.DRAWN:
+        usable[:] = True
+    elif example.provenance is Provenance.CLICK:
+        # A box centred on a click may be the right one, even where the click's own box differs.
+        offsets = (centres(xyxy)[:, None] - centres(objects)) / sizes(xyxy)[:, None]
+        usable |= ~(offsets.abs() < 0.1).all(-1).any(-1)
+    elif example.negatives:
+        usable |= example.negatives(xyxy) & (overlap >= low) & (overlap <= high)
+    return targets, usable
+
+
+def loss(outputs: Tensor, targets: Tensor) -> Tensor:
+    members = len(outputs)
+    label = targets[:, LABEL].long()
+    log_classes = outputs[..., 5:].log_softmax(-1)
+    log_class = log_classes.gather(2, label.clamp(min=0).expand(members, -1)[..., None])[..., 0]
+    log_class = log_class * (label != UNKNOWN)
+
+    fit = functional.binary_cross_entropy_with_logits(
+        outputs[..., 0], targets[:, FIT].expand(members, -1), reduction="none"
+    )
+    box = (outputs[..., 1:5] - targets[:, DELTAS]).abs().mean(-1) * targets[:, BOX_WEIGHT]
+    denial = -torch.log(1 + 1e-6 - outputs[..., 0].sigmoid() * log_class.exp())
+    return torch.where(targets[:, DENIED] > 0, denial, fit + box - log_class)
