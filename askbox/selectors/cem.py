@@ -1,0 +1,124 @@
+"""Critical example mining (Wu, Huang, Li and Kuo, 2017). docs/method.md gives our readings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from askbox.answers import Ask, Kind
+from askbox.boxes import Detections, Floats, Ints
+from askbox.selectors.graph import geodesic_distances, mark_labelled, neighbour_graph
+from askbox.settings import Settings
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What has been answered, or asked and is still awaited."""
+
+    embeddings: Floats  # (N, D)
+    per_class: Ints  # (classes,) positives
+    per_image: Mapping[int, int]  # positives
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The progress weights of the three terms, for each candidate."""
+
+    balance: Floats
+    representativeness: Floats
+    hardness: float
+
+
+def progress(x: Floats | Ints | float, mu: float, var: float) -> Floats:
+    """1 until x reaches mu, then a Gaussian fall."""
+    return np.exp(-(np.maximum(np.subtract(x, mu), 0.0) ** 2) / (2 * var))
+
+
+def progress_weights(
+    in_image: Ints, in_class: Ints, ldist: Floats, quota: float, s: Settings
+) -> Weights:
+    """The counts are positives already labelled; `quota` is the paper's Q / classes."""
+    return Weights(
+        progress(in_image, s.cem_image_mu, s.cem_image_var)
+        * progress(in_class, quota, s.cem_class_var),
+        1 - progress(ldist, s.cem_rep_mu, s.cem_rep_var),
+        float(progress(float(ldist.mean()), s.cem_hard_mu, s.cem_hard_var)),
+    )
+
+
+def criticalness(top: Floats, total: Floats, weights: Weights, s: Settings) -> Floats:
+    """BAL + REP + HARD, from each candidate's max(dt) and sum(dt)."""
+    return (
+        s.cem_bal_weight * top * weights.balance
+        + s.cem_rep_weight * weights.representativeness
+        + s.cem_hard_weight * (total - top) * weights.hardness
+    )
+
+
+def question_kind(weights: Weights, candidate: int, classes: int) -> Kind:
+    others = max(weights.balance[candidate], weights.representativeness[candidate])
+    return Kind.CLASS if classes > 1 and weights.hardness > others else Kind.YES_NO
+
+
+class Miner:
+    """Picks greedily from at least one candidate. Each pick counts as labelled for the next."""
+
+    def __init__(
+        self, found: Mapping[int, Detections], labelled: Labelled, quota: float, settings: Settings
+    ) -> None:
+        self.found, self.quota, self.settings = found, quota, settings
+        self.images = list(found)
+        counts = [len(each) for each in found.values()]
+        self.slot = np.repeat(np.arange(len(found)), counts)  # each candidate's place in `images`
+        self.first = np.cumsum([0, *counts])
+        dt = np.concatenate([each.scores for each in found.values()])
+        self.top, self.total, self.label = dt.max(1), dt.sum(1), dt.argmax(1)
+
+        nodes = np.concatenate([*(each.embeddings for each in found.values()), labelled.embeddings])
+        self.graph = neighbour_graph(nodes, settings.cem_neighbours)
+        self.ldist = geodesic_distances(self.graph, np.arange(len(dt), len(nodes)))
+        self.in_class = labelled.per_class.copy()
+        self.in_image = np.array([labelled.per_image.get(image, 0) for image in found])
+
+    def questions(self, eligible: set[int]) -> Iterator[Ask]:
+        """Questions on the eligible images, the most critical first."""
+        available = np.array([image in eligible for image in self.images])[self.slot]
+        while available.any():
+            weights = self._weights()
+            scores = criticalness(self.top, self.total, weights, self.settings)
+            best = int(np.where(available, scores, -1).argmax())
+            available[best] = False
+            self._label(best)
+            image = self.images[self.slot[best]]
+            box = self.found[image].box(int(best - self.first[self.slot[best]]))
+            yield Ask(question_kind(weights, best, len(self.in_class)), image, (box,))
+
+    def whole_images(self, sure: float) -> Iterator[int]:
+        """Images by the mean criticalness of the objects that they probably hold.
+
+        A mean, because an image costs about as much as it has objects. Candidates that score
+        `sure` or more count as labelled once their image is picked.
+        """
+        likely = self.top**2  # damps the long tail of faint candidates
+        expected = np.bincount(self.slot, likely, len(self.images))
+        available = np.ones(len(self.images), dtype=bool)
+        while available.any():
+            scores = criticalness(self.top, self.total, self._weights(), self.settings)
+            means = np.bincount(self.slot, likely * scores, len(self.images)) / (expected + sure**2)
+            best = int(np.where(available, means, -1).argmax())
+            available[best] = False
+            for candidate in range(self.first[best], self.first[best + 1]):
+                if self.top[candidate] >= sure:
+                    self._label(candidate)
+            yield self.images[best]
+
+    def _weights(self) -> Weights:
+        ldist = self.ldist[: len(self.top)]
+        return progress_weights(
+            self.in_image[self.slot], self.in_class[self.label], ldist, self.quota, self.settings
+        )
+
+    def _label(self, candidate: int) -> None:
+        mark_labelled(self.graph, self.ldist, candidate)
+        self.in_class[self.label[candidate]] += 1
+        self.in_image[self.slot[candidate]] += 1

@@ -1,0 +1,18 @@
+"""Keeping near-copies of one image from filling a batch."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from askbox.boxes import Floats
+
+NEAR_COPY = 0.93  # cosine between two images' signatures
+
+
+def copies_ahead(ranking: Sequence[int], signatures: Mapping[int, Floats]) -> dict[int, int]:
+    """For each image, how many near-copies of it rank higher. Signatures are unit vectors."""
+    if not ranking:
+        return {}
+    vectors = np.stack([signatures[image] for image in ranking])
+    counts = np.tril(vectors @ vectors.T >= NEAR_COPY, k=-1).sum(1)
+    return dict(zip(ranking, counts.tolist(), strict=True))

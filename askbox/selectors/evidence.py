@@ -1,0 +1,43 @@
+"""What the boxed images say of the model, each judged by a member that never saw it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from askbox.answers import Box
+from askbox.boxes import Detections, match
+from askbox.selectors.costs import Costs
+
+MIN_PREDRAWN_PRECISION = 0.5  # whatever the arithmetic, people should not mostly be deleting
+MIN_PREDRAWN_SAVING = 0.1  # of the time to draw everything
+
+
+@dataclass(frozen=True)
+class Evidence:
+    map50: float | None  # None while too few images are boxed to hold any out
+    objects_per_image: float
+    classes_per_image: float
+    sure: float = 0.5  # the score from which a detection is worth pre-drawing
+    predrawn: float = 0.0  # boxes per image at that score; 0 when pre-drawing does not help
+    accepted: float = 0.0  # how many of those are right
+    click_quality: float = 1.0  # the share of click-made boxes that are right
+
+
+def predrawing(
+    found: Mapping[int, Detections], truth: Mapping[int, Sequence[Box]], costs: Costs
+) -> tuple[float, float, float] | None:
+    """The score that saves most time, with boxes shown and right per image; None if none helps."""
+    ranked = []
+    for image, detections in found.items():
+        guesses = detections.confident(0)
+        matches = match(guesses, truth[image])
+        ranked += [(box.score, i is not None) for box, i in zip(guesses, matches, strict=True)]
+    ranked.sort(reverse=True)
+    right = np.cumsum([is_right for _, is_right in ranked])
+    shown = np.arange(1, len(ranked) + 1)
+    saving = (right * costs.draw - shown * costs.yes_no) * (right >= MIN_PREDRAWN_PRECISION * shown)
+    if saving.max(initial=0) <= MIN_PREDRAWN_SAVING * costs.draw * sum(map(len, truth.values())):
+        return None
+    best = int(saving.argmax())
+    return ranked[best][0], float(shown[best] / len(found)), float(right[best] / len(found))

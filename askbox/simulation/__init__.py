@@ -1,0 +1,1 @@
+"""Running the product's loop against a simulated annotator."""

@@ -1,0 +1,79 @@
+"""All that a round is computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from askbox.answers import Answer, Ask, Kind, Knowledge, gather
+from askbox.selectors import teaching
+from askbox.selectors.costs import PROFILES
+from askbox.settings import Settings
+
+TEACHING_QUEUE = 100  # images
+
+
+class ImageState(StrEnum):
+    BOXED = "boxed"
+    CLICKED = "clicked"
+    EMPTY = "empty"  # someone confirmed that it holds no object
+    PARTIAL = "partial"
+    SKIPPED = "skipped"
+    UNTOUCHED = "untouched"
+
+
+@dataclass(frozen=True)
+class Situation:
+    classes: list[str]
+    images: Sequence[int]
+    answers: Sequence[Answer]  # oldest first
+    settings: Settings
+    round: int = 0  # the one to compute; round 0 has no model
+    pending: Sequence[Ask] = ()  # questions and follow-up box tasks that await an answer
+    skipped: Sequence[Ask] = ()  # never asked again
+    curve: Sequence[tuple[float, float]] = ()  # (human seconds, validation mAP) of earlier rounds
+
+    @cached_property
+    def known(self) -> dict[int, Knowledge]:
+        return gather(self.answers)
+
+    @cached_property
+    def seconds(self) -> float:
+        """Human time so far, by the cost profile."""
+        return PROFILES[self.settings.profile].total(self.answers)
+
+    @cached_property
+    def incomplete(self) -> list[int]:
+        return [i for i in self.images if i not in self.known or not self.known[i].is_complete]
+
+    @cached_property
+    def skipped_images(self) -> set[int]:
+        return {ask.image for ask in self.skipped if not ask.kind.is_question}
+
+    @property
+    def can_train(self) -> bool:
+        return any(each.drawn for each in self.known.values())
+
+    @property
+    def is_teaching(self) -> bool:
+        """Until enough objects are boxed, or no image is left to box."""
+        enough = teaching.is_taught(self.known, self.settings, len(self.classes))
+        return not enough and bool(set(self.incomplete) - self.skipped_images)
+
+    def state_of(self, image: int) -> ImageState:
+        known = self.known.get(image)
+        if known is None:
+            return ImageState.SKIPPED if image in self.skipped_images else ImageState.UNTOUCHED
+        if not known.is_complete:
+            return ImageState.PARTIAL
+        return (
+            ImageState.BOXED
+            if known.drawn
+            else ImageState.CLICKED
+            if known.clicks
+            else ImageState.EMPTY
+        )
+
+    def teaching_queue(self) -> list[Ask]:
+        images = teaching.shuffled(set(self.incomplete) - self.skipped_images, self.settings.seed)
+        return [Ask(Kind.BOXES, image) for image in images[:TEACHING_QUEUE]]
