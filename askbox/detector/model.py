@@ -22,7 +22,7 @@ from askbox.files import write_atomically
 MODEL_FORMAT = 1
 NMS_IOU = 0.45
 VOTE_IOU = 0.6
-SUPPORT_SHARE = 0.5  # the proposal sources' part in a score, as an exponent
+SUPPORT_SHARE = 0.65  # the proposal sources' part in a score, as an exponent
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from askbox.selectors.costs import Costs
 
 MIN_PREDRAWN_PRECISION = 0.5  # whatever the arithmetic, people should not mostly be deleting
 MIN_PREDRAWN_SAVING = 0.1  # of the time to draw everything
+IMAGINED_MISSES = 2  # a handful of objects, all found, does not promise a perfect recall
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def predrawing(
     right = np.cumsum([is_right for _, is_right in ranked])
     shown = np.arange(1, len(ranked) + 1)
     saving = (right * costs.draw - shown * costs.yes_no) * (right >= MIN_PREDRAWN_PRECISION * shown)
-    if saving.max(initial=0) <= MIN_PREDRAWN_SAVING * costs.draw * sum(map(len, truth.values())):
+    objects = sum(map(len, truth.values()))
+    if saving.max(initial=0) <= MIN_PREDRAWN_SAVING * costs.draw * objects:
         return None
     best = int(saving.argmax())
-    return ranked[best][0], float(shown[best] / len(found)), float(right[best] / len(found))
+    accepted = right[best] * objects / (objects + IMAGINED_MISSES)
+    return ranked[best][0], float(shown[best] / len(found)), float(accepted / len(found))

@@ -1,0 +1,3 @@
+from askbox.cli import main
+
+main()

@@ -1,0 +1,131 @@
+"""The commands that manage a project and need no model."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from askbox.cli.common import ProjectId, in_charge_of, open_project
+from askbox.cli.console import say, warn
+from askbox.errors import AskboxError
+from askbox.ml_backend import adoption
+from askbox.ml_backend.project import Project
+from askbox.ml_backend.registration import BackendRefused, local_backend_url
+from askbox.ml_backend.status import read_status
+from askbox.settings import Settings, setting_name
+
+MAX_PROBLEMS_SHOWN = 10
+
+
+def connect(
+    project_id: ProjectId,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the changes and make none.")
+    ] = False,
+    backend_url: Annotated[
+        str | None,
+        typer.Option(
+            help="Where Label Studio reaches `askbox serve`. Not needed when both run here."
+        ),
+    ] = None,
+) -> None:
+    """Adopt an existing project. Its labels, tags and annotations stay."""
+    project = open_project(project_id)
+    backend_url = backend_url or local_backend_url(project)
+    changes = adoption.connection_changes(project, backend_url)
+    if not changes:
+        say(f"Project {project.id} is connected. Nothing to change.")
+    elif dry_run:
+        for change in changes:
+            say(f"Would do: {change.summary}\n{change.details}".strip())
+    else:
+        for summary in apply_connection(project, backend_url):
+            say(f"Done: {summary}")
+        say(
+            f"Project {project.id} is connected. "
+            'Keep `askbox serve` running, and press "Label All Tasks".'
+        )
+
+
+def apply_connection(project: Project, backend_url: str | None) -> list[str]:
+    done = []
+    with in_charge_of(project):
+        for change in adoption.connection_changes(project, backend_url):
+            try:
+                change.apply()
+                done.append(change.summary)
+            except BackendRefused as error:
+                warn(f"{error} askbox will poll instead; use `askbox settings` and `askbox train`.")
+    return done
+
+
+def disconnect(project_id: ProjectId) -> None:
+    """Go back to ordinary box labelling. No answer is lost."""
+    project = open_project(project_id)
+    with in_charge_of(project):
+        removed, added = adoption.disconnect(project)
+    say(
+        f"Project {project.id} is disconnected. Unanswered questions removed: {removed}. "
+        f"Box tasks added for clicked images: {added}."
+    )
+
+
+def status(
+    project_id: ProjectId,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+) -> None:
+    """Show the round, the answers so far and the model's accuracy."""
+    found = read_status(open_project(project_id))
+    if as_json:
+        typer.echo(json.dumps(asdict(found), indent=2))
+        return
+
+    def counts(numbers: dict[str, int]) -> str:
+        return ", ".join(f"{count} {name.replace('_', '/')}" for name, count in numbers.items())
+
+    rows = {
+        "Project": f"{found.project}, {found.title}",
+        "Stage": found.stage,
+        "Round": f"{found.round} (model version {found.model_version or 'none'})",
+        "Answers": counts(found.answers),
+        "Queued": counts(found.queued),
+        "Images": counts(found.images),
+        "Human time": f"{found.human_hours:.2f} hours by the {found.settings['profile']} profile",
+        "Validation mAP": "not measured yet"
+        if found.validation_map is None
+        else f"{found.validation_map:.1f}",
+        "Hard switch": "fired" if found.hard_switch else "not fired",
+        "Backend": found.activity or "not running here; start `askbox serve`",
+        "Settings error": found.settings_error,
+        "Last error": found.last_error,
+    }
+    rows |= {f"Task {task}": why for task, why in list(found.problems.items())[:MAX_PROBLEMS_SHOWN]}
+    if len(found.problems) > MAX_PROBLEMS_SHOWN:
+        rows["..."] = f"{len(found.problems)} tasks have problems; --json lists them all"
+    for name, value in rows.items():
+        if value:
+            say(f"{name:<15} {value}")
+
+
+def settings(
+    project_id: ProjectId,
+    changes: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+) -> None:
+    """Show a project's settings, or change them from the next round on."""
+    typed = {}
+    for change in changes or []:
+        name, equals, value = change.partition("=")
+        if not equals:
+            raise AskboxError(f"Write {change!r} as NAME=VALUE, as in gamma=0.2.")
+        typed[setting_name(name)] = value
+    project = open_project(project_id)
+    project.connected_state().with_settings(typed)  # a bad value stops us before anything changes
+    if problem := project.adopt_extra_params():
+        warn(problem)
+    if typed:
+        project.change_state(lambda state: state.with_settings(typed))
+    for name, current in project.connected_state().settings.model_dump().items():
+        if name in typed or not typed:
+            shown = "auto" if current is None else str(current).lower()
+            say(f"{f'{name}={shown}':<26} {Settings.model_fields[name].description}")

@@ -1,0 +1,141 @@
+"""The commands that keep running."""
+
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import typer
+from pydantic import SecretStr
+
+from askbox import sample as generated
+from askbox.cli.common import networks
+from askbox.cli.console import say, track, warn
+from askbox.cli.projects import apply_connection
+from askbox.environment import Environment, home
+from askbox.errors import AskboxError
+from askbox.files import write_atomically
+from askbox.label_config.templates import new_config
+from askbox.ml_backend.client import Studio
+from askbox.studio import folder as folders
+from askbox.studio.process import HOST, local_studio
+
+SAMPLE_IMAGES = 120
+SAMPLE_SETTINGS = {
+    "teach_objects": 15,
+    "round_minutes": 2,
+}  # so that a visitor soon sees each stage
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(help="Any other address needs ASKBOX_BACKEND_PASSWORD.")
+    ] = HOST,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 9090,
+) -> None:
+    """Run the backend for every connected project of an existing Label Studio."""
+    with _until_interrupted():
+        environment = Environment.load()
+        studio = Studio.from_environment(environment)
+        studio.call("GET", "current-user/whoami")
+        from askbox.ml_backend.server import listen, running_backend
+
+        listener = listen(host, port, environment)
+        with running_backend(listener, studio, environment, networks(environment).load()) as url:
+            say(f"askbox is listening on {url} and watching {studio.url}. Press Ctrl-C to stop.")
+            _wait()
+
+
+def up(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Your images. They are read where they are.")
+    ] = None,
+    labels: Annotated[
+        str, typer.Option(help="The classes, as in cat,dog. Needed the first time.")
+    ] = "",
+    sample: Annotated[bool, typer.Option("--sample", help="Use generated images.")] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Label Studio's port.")] = 8080,
+    studio_dir: Annotated[
+        Path | None,
+        typer.Option(
+            help="Label Studio's data, with all your labels.",
+            show_default="askbox-studio in your data folder",
+        ),
+    ] = None,
+) -> None:
+    """Start a local Label Studio, the backend and a project, ready to label."""
+    if sample == (folder is not None):
+        raise AskboxError(
+            "Give a folder of images, as in `askbox up photos --labels cat,dog`, or --sample."
+        )
+    studio_dir = (
+        (studio_dir or Path(platformdirs.user_data_dir("askbox-studio"))).expanduser().absolute()
+    )
+    classes = list(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,;\n]", labels)))))
+    if folder is None:
+        folder, classes = studio_dir / "sample" / "images", generated.CLASSES
+        if not (studio_dir / "sample" / "shapes.json").exists():
+            generated.write_sample(studio_dir / "sample", "shapes", SAMPLE_IMAGES)
+    files, link = folders.image_files(folder), folders.link_to(folder, studio_dir / "files")
+    if not classes and not link.is_symlink():
+        raise AskboxError(folders.NO_CLASSES)
+    new_config(classes)  # refuses a bad class name before the long start
+
+    with _until_interrupted(), ExitStack() as running:
+        local = running.enter_context(local_studio(studio_dir, port))
+        say("Starting Label Studio and loading the models. The first time takes a few minutes.")
+        environment = Environment.load().model_copy(
+            update={
+                "label_studio_url": local.url,
+                "label_studio_api_key": SecretStr(local.login.token),
+            }
+        )
+        from askbox.ml_backend.server import listen, running_backend
+
+        loaded = networks(environment).load()
+        local.wait_until_ready()
+        saved = f"LABEL_STUDIO_URL={local.url}\nLABEL_STUDIO_API_KEY={local.login.token}\n"
+        write_atomically(home() / "env", saved.encode(), private=True)
+
+        studio = Studio.from_environment(environment)
+        project = folders.open_project(studio, environment, folder, link, classes)
+        for path, reason in folders.import_new(project, link, files, track).items():
+            warn(f"Skipped {folder / path}: {reason}")
+        is_new = project.state is None
+        backend_url = running.enter_context(
+            running_backend(listen(HOST, 0, environment), studio, environment, loaded)
+        )
+        apply_connection(project, backend_url)
+        if sample and is_new:
+            project.change_state(lambda state: state.with_settings(SAMPLE_SETTINGS))
+
+        say(f'\nReady. Open {local.url}/projects/{project.id}/data and press "Label All Tasks".')
+        say(f"  Email:    {local.login.email}\n  Password: {local.login.password}")
+        say(
+            f"`askbox status {project.id}` shows the progress. "
+            f"Your labels are kept in {local.folder}."
+        )
+        say("Press Ctrl-C to stop; the same command resumes.")
+        _wait(local.check_running)
+
+
+@contextmanager
+def _until_interrupted() -> Iterator[None]:
+    """Ctrl-C, a kill and a closed terminal all end the command in good order."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and (name == "SIGINT" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+    say("Stopped.")
+
+
+def _wait(check: Callable[[], None] = lambda: None) -> None:
+    while True:
+        check()
+        time.sleep(1)

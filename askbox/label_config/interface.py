@@ -1,0 +1,96 @@
+"""Finding the image, the box tool and the classes in a project's labeling config."""
+
+from dataclasses import dataclass
+
+from lxml import etree
+
+from askbox.errors import AskboxError
+
+Element = etree._Element
+
+MAX_CONFIG_BYTES = 1_000_000
+
+# The class names of the views that askbox wraps a config in.
+OWN_VIEW = "askbox-theirs"  # holds the project's own config
+ADDED_VIEW = "askbox-ours"
+
+# The tags that askbox adds. Stored annotations refer to them by name.
+MODE = "askbox_mode"
+POINT, POINT_LABEL = "askbox_point", "askbox_point_label"
+YES_NO, CLASS = "askbox_yes_no", "askbox_class"
+CLICK_IMAGE, QUESTION_IMAGE = "askbox_image_click", "askbox_image_question"
+YES, NO, NOTHING = "Yes", "No", "askbox_nothing"
+
+
+@dataclass(frozen=True)
+class Interface:
+    image: str  # the Image tag's name
+    image_key: str  # in a task's data
+    box_control: str
+    label_control: str  # the same, unless Rectangle and Labels are separate tags
+    labels: tuple[dict[str, str], ...]  # each Label's attributes
+
+    @property
+    def classes(self) -> list[str]:
+        """As results spell them: an alias stands in for its label."""
+        return [label.get("alias") or label["value"] for label in self.labels]
+
+    @property
+    def titles(self) -> list[str]:
+        """As annotators see them."""
+        return [label["value"] for label in self.labels]
+
+
+def parse(config: str) -> Element:
+    content = config.strip().encode()
+    if len(content) > MAX_CONFIG_BYTES:
+        raise AskboxError(f"The labeling config is larger than {MAX_CONFIG_BYTES:,} bytes.")
+    try:
+        return etree.fromstring(content, etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise AskboxError(f"The labeling config is not valid XML: {error.msg}.") from error
+
+
+def find(root: Element, *tags: str) -> list[Element]:
+    return [
+        each for each in root.iter(etree.Element) if str(each.tag).lower() in map(str.lower, tags)
+    ]
+
+
+def own_part(root: Element) -> Element:
+    """The project's own config, whether or not askbox has wrapped it."""
+    wrapper = root.find(f"View[@className='{OWN_VIEW}']")
+    return root if wrapper is None else wrapper
+
+
+def read_interface(root: Element) -> Interface:
+    own = own_part(root)
+    images = {image.get("name", ""): image for image in find(own, "Image")}
+    if not images:
+        raise AskboxError("The labeling config has no <Image> tag.")
+    boxes = [
+        tag for tag in find(own, "RectangleLabels", "Rectangle") if tag.get("toName") in images
+    ]
+    if not boxes:
+        raise AskboxError("The labeling config has no <RectangleLabels> tag for its image.")
+    box = next((tag for tag in boxes if find(tag, "Label")), boxes[0])
+    image = images[box.get("toName", "")]
+    if not image.get("value", "").startswith("$"):
+        raise AskboxError('The <Image> tag needs one image from the task, as in value="$image".')
+
+    separate = [tag for tag in find(own, "Labels") if tag.get("toName") == image.get("name")]
+    holder = separate[0] if separate and str(box.tag).lower() == "rectangle" else box
+    labels = tuple(
+        {str(k): str(v) for k, v in tag.items()}
+        for tag in find(holder, "Label")
+        if tag.get("value")
+    )
+    if not labels:
+        raise AskboxError("The labeling config lists no <Label> for its rectangles.")
+    return Interface(
+        image.get("name", ""),
+        image.get("value", "")[1:],
+        box.get("name", ""),
+        holder.get("name", ""),
+        labels,
+    )

@@ -1,0 +1,202 @@
+"""Adding the click and question templates to a project's own config.
+
+A hidden choice, set by each task's prediction, picks the template. Without it, a task opens in
+the project's own. Every template has its own Image tag, so a hidden tool's hotkey cannot draw.
+"""
+
+import re
+from collections.abc import Sequence
+from copy import deepcopy
+
+from lxml import etree
+from lxml.builder import E
+
+from askbox.answers import Kind
+from askbox.errors import AskboxError
+from askbox.label_config import interface as names
+from askbox.label_config.interface import Element, Interface, find, own_part, parse, read_interface
+from askbox.label_config.state import State, is_state
+
+AUTOMATIC_HOTKEYS = "1234567890qwetasdfgzxcvbyiopjklnm"  # in the order that the editor deals them
+COLOURS = ("#e6194b", "#4363d8", "#3cb44b", "#f58231", "#911eb4", "#00a5b5", "#f032e6", "#9a6324")
+WHOLE_IMAGE = {"zoom": "true", "zoomControl": "true", "maxHeight": "calc(100vh - 230px)"}
+MODES = (Kind.CLICKS, Kind.YES_NO, Kind.CLASS)
+BOX_PROMPT = "Box every object tightly, and fix or delete any wrong box."
+CLICK_PROMPT = "Click once on the centre of every object, with its class selected."
+
+
+def new_config(classes: Sequence[str]) -> str:
+    """Plain box labelling, for a project that askbox creates."""
+    return _text(
+        E.View(
+            E.Header(value=BOX_PROMPT, size="4"),
+            E.RectangleLabels(
+                *_labels(classes, 0), name="label", toName="image", canRotate="false"
+            ),
+            E.Image(name="image", value="$image", **WHOLE_IMAGE),
+        )
+    )
+
+
+def with_classes(config: str, added: Sequence[str]) -> str:
+    root = parse(config)
+    interface = read_interface(root)
+    holder = next(
+        tag for tag in root.iter(etree.Element) if tag.get("name") == interface.label_control
+    )
+    holder.extend(_labels(added, len(interface.labels)))
+    return _text(root)
+
+
+def wrap(config: str, state: State) -> str:
+    """The project's own tags plus ours, which are hidden unless it is connected. Idempotent."""
+    root = parse(config)
+    own = own_part(root)
+    if own is root:
+        parts = [deepcopy(root)]
+    else:  # tags that an admin has added beside our two views are theirs too
+        beside = [
+            n
+            for n in root
+            if n is not own and not is_state(n) and n.get("className") != names.ADDED_VIEW
+        ]
+        parts = [*own, *beside]
+    theirs = E.View(*parts, className=names.OWN_VIEW)
+    _pin_hotkeys(theirs)
+    _pin_categories(theirs)
+    ours = _templates(read_interface(theirs))
+    if state.connected:
+        theirs.attrib.update(_when("choice-unselected", *MODES))
+    else:  # Label Studio refuses a config without the tags that stored answers use
+        ours.set("style", "display:none")
+    return _text(E.View(state.comment(), theirs, ours))
+
+
+def category_ids(config: str) -> list[int]:
+    """Each class's id: as in Label Studio's own exports, and kept as classes are added."""
+    own = own_part(parse(wrap(config, State())))
+    pinned = {
+        _name(tag): tag.get("category", "")
+        for tag in find(own, "Label", "Choice")
+        if tag.get("category")
+    }
+    try:
+        ids = [int(pinned[name]) for name in read_interface(own).classes]
+    except ValueError as error:
+        raise AskboxError("A <Label> has a category that is not a whole number.") from error
+    if len(set(ids)) < len(ids):
+        raise AskboxError("Two <Label> tags have the same category. Give each its own.")
+    return ids
+
+
+def _labels(classes: Sequence[str], first_colour: int) -> list[Element]:
+    for name in classes:
+        if re.search(r"\$[\w\[\].{}]|[\x00-\x1f]", name):
+            raise AskboxError(
+                f"Label Studio cannot show the class name {name!r}: drop its $ or control character."
+            )
+    return [
+        E.Label(value=name, background=COLOURS[i % len(COLOURS)])
+        for i, name in enumerate(classes, first_colour)
+    ]
+
+
+def _templates(interface: Interface) -> Element:
+    source = f"${interface.image_key}"
+    shown = [
+        {k: v for k, v in label.items() if k in ("value", "alias", "hotkey")}
+        for label in interface.labels
+    ]
+    point_labels = [
+        E.Label(
+            **attributes, **({"background": label["background"]} if "background" in label else {})
+        )
+        for attributes, label in zip(shown, interface.labels, strict=True)
+    ]
+    point_labels[0].set("selected", "true")
+    taken = {label.get("hotkey") for label in shown}
+    nothing = E.Choice(
+        value="None of these" + " (no object)" * ("None of these" in interface.titles),
+        alias=names.NOTHING,
+        hotkey=next((key for key in "0n" if key not in taken), "shift+n"),
+    )
+    # Without a hotkey of its own, a mode would be dealt one that people press.
+    modes = [E.Choice(value=mode, hotkey=f"ctrl+alt+shift+{7 + i}") for i, mode in enumerate(MODES)]
+    question = {
+        "toName": names.QUESTION_IMAGE,
+        "choice": "single-radio",
+        "showInline": "true",
+        "required": "true",
+    }
+    return E.View(
+        E.View(E.Choices(*modes, name=names.MODE, toName=interface.image), style="display:none"),
+        E.View(
+            E.Header(value=CLICK_PROMPT, size="4"),
+            # Unlike KeyPointLabels, these keep the class selected and built-in exports right.
+            E.Labels(*point_labels, name=names.POINT_LABEL, toName=names.CLICK_IMAGE, opacity="1"),
+            E.KeyPoint(name=names.POINT, toName=names.CLICK_IMAGE, strokeWidth="6", smart="false"),
+            E.Image(name=names.CLICK_IMAGE, value=source, **WHOLE_IMAGE),
+            **_when("choice-selected", Kind.CLICKS),
+        ),
+        E.View(
+            E.Header(value="$askbox.prompt", size="4"),
+            E.View(
+                E.Choices(
+                    E.Choice(value=names.YES, hotkey="y"),
+                    E.Choice(value=names.NO, hotkey="n"),
+                    name=names.YES_NO,
+                    requiredMessage="Choose Yes or No. If you cannot tell, press Skip.",
+                    **question,
+                ),
+                **_when("choice-selected", Kind.YES_NO),
+            ),
+            E.View(
+                E.Choices(
+                    *(E.Choice(**attributes) for attributes in shown),
+                    nothing,
+                    name=names.CLASS,
+                    requiredMessage="Choose a class. If you cannot tell, press Skip.",
+                    **question,
+                ),
+                **_when("choice-selected", Kind.CLASS),
+            ),
+            E.Image(name=names.QUESTION_IMAGE, value=source, maxWidth="560px", zoom="false"),
+            **_when("choice-selected", Kind.YES_NO, Kind.CLASS),
+        ),
+        className=names.ADDED_VIEW,
+    )
+
+
+def _when(condition: str, *modes: Kind) -> dict[str, str]:
+    return {"visibleWhen": condition, "whenTagName": names.MODE, "whenChoiceValue": ",".join(modes)}
+
+
+def _pin_hotkeys(own: Element) -> None:
+    """Writes down the automatic hotkeys, which ours would otherwise shift."""
+    taken = {tag.get("hotkey") for tag in own.iter(etree.Element)}
+    free = (key for key in AUTOMATIC_HOTKEYS if key not in taken)
+    for tag, key in zip(
+        (t for t in find(own, "Label", "Choice") if not t.get("hotkey")), free, strict=False
+    ):
+        tag.set("hotkey", key)
+
+
+def _pin_categories(own: Element) -> None:
+    """Writes down the built-in exports' class ids, which our choices would otherwise shift."""
+    tags = find(own, "Label", "Choice")
+    pinned = {_name(tag) for tag in tags if tag.get("category")}
+    taken = {tag.get("category") for tag in tags}
+    free = (str(number) for number in range(len(tags) + 1) if str(number) not in taken)
+    # One tag for each name, or the exports list it twice.
+    unpinned = {_name(tag): tag for tag in reversed(tags)}
+    for name, number in zip(sorted(unpinned.keys() - pinned), free, strict=False):
+        unpinned[name].set("category", number)
+
+
+def _name(tag: Element) -> str:
+    return tag.get("alias") or tag.get("value", "")
+
+
+def _text(root: Element) -> str:
+    etree.indent(root)
+    return etree.tostring(root, encoding="unicode")

@@ -1,0 +1,1 @@
+"""Everything that talks to Label Studio, or that Label Studio talks to."""

@@ -1,0 +1,167 @@
+"""Connecting a project to askbox, and giving it back."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import httpx
+
+from askbox.errors import AskboxError
+from askbox.label_config.interface import CLICK_IMAGE, QUESTION_IMAGE
+from askbox.label_config.own_tasks import follow_up_data
+from askbox.label_config.state import State
+from askbox.label_config.templates import wrap
+from askbox.ml_backend.client import StudioError, task_filter
+from askbox.ml_backend.project import BACKEND_TITLE, Project
+from askbox.ml_backend.publish import QUEUE_FIELDS, Version, repair
+from askbox.ml_backend.registration import register, unregister
+
+BOXED_TAB = "Boxed images"
+
+
+@dataclass(frozen=True)
+class Change:
+    summary: str
+    apply: Callable[[], object]
+    details: str = ""
+
+
+def connection_changes(project: Project, backend_url: str | None) -> list[Change]:
+    """What connecting would do, in order. Nothing, for a project that is connected."""
+    fields, studio = project.fields, project.studio
+    state = project.state or State()
+    if not project.is_connected:
+        before = {name: fields[name] for name in (*QUEUE_FIELDS, "model_version")}
+        state = state.model_copy(update={"connected": True, "before": before})
+    changes = []
+
+    config = wrap(fields["label_config"], state)
+    if config != fields["label_config"]:
+        diff = difflib.unified_diff(
+            fields["label_config"].splitlines(),
+            config.splitlines(),
+            "now",
+            "connected",
+            lineterm="",
+        )
+        changes.append(
+            Change(
+                "Add the click and question templates to the labeling config",
+                partial(project.change_state, lambda _: state),
+                "\n".join(diff),
+            )
+        )
+
+    def first_queue() -> None:
+        project.update(**QUEUE_FIELDS)
+        project.sync()
+        repair(project)
+
+    unranked = fields["task_number"] > fields["finished_task_number"] and not Version.parse(
+        fields["model_version"]
+    )
+    if (
+        not project.is_connected
+        or unranked
+        or any(fields[name] != value for name, value in QUEUE_FIELDS.items())
+    ):
+        changes.append(
+            Change(
+                "Serve tasks in askbox's order (uncertainty sampling, our predictions)", first_queue
+            )
+        )
+
+    views = studio.call("GET", "dm/views/", project=project.id)
+    if not project.is_connected and not any(
+        view["data"].get("title") == BOXED_TAB for view in views
+    ):
+        changes.append(
+            Change(
+                f'Add the Data Manager tab "{BOXED_TAB}"',
+                partial(_add_tab, project, first=not views),
+            )
+        )
+
+    if backend_url:
+        backend = project.our_backend()
+        if backend is None or backend["url"] != backend_url:
+            summary = (
+                f'Register {backend_url} as the ML backend "{BACKEND_TITLE}", with its webhook'
+            )
+            changes.append(Change(summary, partial(register, project, backend_url)))
+    return changes
+
+
+def disconnect(project: Project) -> tuple[int, int]:
+    """Returns the numbers of questions removed and of box tasks added. Safe to repeat."""
+    state = project.state
+    if state is None:
+        raise AskboxError(f"Project {project.id} was never connected.")
+    project.sync()
+    questions = {
+        task: each for task, each in project.work.open_tasks.items() if each.ask.kind.is_question
+    }
+    unanswered = [task for task, each in questions.items() if not each.answers]
+    if unanswered:
+        # The server applies the filter, so an answer that arrives just now survives.
+        selection = {
+            "selectedItems": {"all": False, "included": unanswered},
+            "filters": {
+                "conjunction": "and",
+                "items": [task_filter("total_annotations", "equal", "Number", 0)],
+            },
+        }
+        project.studio.call("POST", "dm/actions/", selection, id="delete_tasks", project=project.id)
+    for task, each in questions.items():
+        if each.answers:  # or a second annotator would get it as a box task
+            project.studio.call(
+                "PATCH", f"tasks/{task}/", {"overlap": each.answers, "is_labeled": True}
+            )
+
+    project.sync()
+    situation = project.situation()
+    sent_back = {ask.image for ask in (*situation.pending, *situation.skipped)}
+    only_clicked = [i for i, each in situation.known.items() if each.clicks and i not in sent_back]
+    if only_clicked:
+        tasks = [
+            {"data": follow_up_data(i, project.work.data[i], project.interface)}
+            for i in only_clicked
+        ]
+        project.studio.call("POST", f"projects/{project.id}/import", tasks)
+
+    unregister(project)
+    if state.connected:
+        config = wrap(project.fields["label_config"], state.model_copy(update={"connected": False}))
+        project.update(**{**state.before, "model_version": ""}, label_config=config)
+        _restore_version(project, state.before.get("model_version"))
+    project.ledger.set_note("queue", {})
+    return len(unanswered), len(only_clicked)
+
+
+def _restore_version(project: Project, version: str | None) -> None:
+    try:
+        if version:
+            project.update(model_version=version)
+    except StudioError as error:
+        if error.status != httpx.codes.BAD_REQUEST:  # which says that the version is gone
+            raise
+
+
+def _add_tab(project: Project, first: bool) -> None:
+    """Label Studio's own exports are right for these tasks, which hold only drawn boxes."""
+    items = [
+        task_filter("total_annotations", "greater", "Number", 0),
+        *(
+            task_filter("annotations_results", "not_contains", "String", name)
+            for name in (CLICK_IMAGE, QUESTION_IMAGE)
+        ),
+    ]
+    tabs = [{"title": "All tasks"}] * first  # the first tab is the one that opens
+    tabs.append({"title": BOXED_TAB, "filters": {"conjunction": "and", "items": items}})  # type: ignore[dict-item]
+    for tab in tabs:
+        project.studio.call(
+            "POST",
+            "dm/views/",
+            {"project": project.id, "data": {"type": "list", "target": "tasks", **tab}},
+        )

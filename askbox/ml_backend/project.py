@@ -1,0 +1,181 @@
+"""One Label Studio project, as askbox sees it."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from askbox.environment import Environment, home
+from askbox.errors import AskboxError
+from askbox.images import content_digest
+from askbox.label_config.interface import Interface, parse, read_interface
+from askbox.label_config.own_tasks import image_fingerprint
+from askbox.label_config.predictions import Json
+from askbox.label_config.state import State, read_state
+from askbox.label_config.templates import wrap
+from askbox.label_config.work import NO_IMAGE, Work, read_work
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.fetch import fetch_image
+from askbox.ml_backend.ledger import Ledger
+from askbox.ml_backend.sync import sync
+from askbox.situation import Situation
+
+BACKEND_TITLE = "askbox"
+
+log = logging.getLogger(__name__)
+
+
+class Project:
+    """Also the project's ImageSource. `work` is empty until the first `sync`."""
+
+    fields: Json
+    interface: Interface
+    state: State | None
+
+    def __init__(self, studio: Studio, project_id: int, environment: Environment) -> None:
+        self.studio, self.id, self.environment = studio, project_id, environment
+        self.reload()
+        self.work = Work()
+        self._read_from: object = None
+        self._digests: dict[str, str] = {}
+
+    @property
+    def folder(self) -> Path:
+        # Ids repeat from one Label Studio to the next, and a server has many addresses.
+        unique = hashlib.sha256(self.fields["created_at"].encode()).hexdigest()[:8]
+        return home() / "projects" / f"{self.id}-{unique}"
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.folder)
+
+    @property
+    def is_connected(self) -> bool:
+        return self.state is not None and self.state.connected
+
+    def connected_state(self) -> State:
+        if self.state is None or not self.state.connected:
+            raise AskboxError(
+                f"Project {self.id} is not connected. Run `askbox connect {self.id}`."
+            )
+        return self.state
+
+    def lock(self, purpose: str) -> FileLock:
+        """Keeps a command and a running backend from doing the same thing at once."""
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return FileLock(self.folder / f"{purpose}.lock")
+
+    def model_folder(self, round_number: int) -> Path:
+        return self.folder / "models" / f"round-{round_number}"
+
+    def reload(self) -> None:
+        self.fields = self.studio.project(self.id)
+        root = parse(self.fields["label_config"] or "<View/>")
+        self.interface, self.state = read_interface(root), read_state(root)
+
+    def update(self, **fields: Any) -> None:
+        self.studio.call("PATCH", f"projects/{self.id}/", fields)
+        self.reload()
+
+    def sync(self) -> None:
+        with self.lock("sync"):
+            sync(self.studio, self.id, self.ledger)
+            source = (
+                self.ledger.note("revision"),
+                self.interface,
+                self.fields["maximum_annotations"],
+            )
+            if source != self._read_from:
+                self.work = read_work(self.ledger.tasks(), self.interface, max(source[2], 1))
+                self._read_from, self._digests = source, self.ledger.digests()
+
+    def change_state(self, change: Callable[[State], State]) -> None:
+        """Also brings our tags into line with the project's classes."""
+        with self.lock("state"):
+            self.reload()
+            config = wrap(self.fields["label_config"], change(self.state or State()))
+            if config != self.fields["label_config"]:
+                self.update(label_config=config)
+
+    def backends(self) -> list[Json]:
+        """Label Studio calls each backend's /setup to answer this, so do not poll it."""
+        listed: list[Json] = self.studio.call("GET", "ml/", project=self.id)
+        return listed
+
+    def our_backend(self) -> Json | None:
+        """The one with our title or, whatever an admin called it, with our model versions."""
+        ours = (
+            backend
+            for backend in self.backends()
+            if backend["title"] == BACKEND_TITLE
+            or str(backend["model_version"]).startswith(BACKEND_TITLE)
+        )
+        return next(ours, None)
+
+    def adopt_extra_params(self) -> str | None:
+        """Takes over edits from the model settings. Returns what is wrong with them, if so."""
+        state, backend = self.connected_state(), self.our_backend()
+        if backend is None:
+            return None
+        try:
+            changed = state.with_extra_params(backend["extra_params"]) != state
+        except AskboxError as error:
+            return f"The model settings in Label Studio are ignored: {error}."
+        if changed:
+            self.change_state(lambda latest: latest.with_extra_params(backend["extra_params"]))
+        return None
+
+    def situation(self, round_number: int = 0) -> Situation:
+        # Once an admin resets the hard switch, gains are measured afresh.
+        recent = list(
+            takewhile(lambda record: not record.hard_switch, reversed(self.ledger.rounds()))
+        )
+        return Situation(
+            self.interface.classes,
+            sorted(self.work.urls.keys() - self.unreadable().keys()),
+            self.work.answers,
+            (self.state or State()).settings,
+            round_number,
+            [ask for ask in self.work.pending.values() if ask.image != NO_IMAGE],
+            [ask for ask in self.work.skipped if ask.image != NO_IMAGE],
+            [
+                (r.human_seconds, r.map50)
+                for r in reversed(recent)
+                if r.map50 is not None and r.taught
+            ],
+        )
+
+    def unreadable(self) -> dict[int, str]:
+        """Why images could not be read, by task id."""
+        noted = self.ledger.note("unreadable", {})
+        return {
+            int(image): reason for image, reason in noted.items() if int(image) in self.work.urls
+        }
+
+    def report_unreadable(self, reasons: Mapping[int, str]) -> None:
+        noted = self.unreadable()
+        for image in reasons.keys() - noted.keys():
+            log.warning("Project %d, task %d: image skipped: %s", self.id, image, reasons[image])
+        self.ledger.set_note(
+            "unreadable", {str(image): why for image, why in {**noted, **reasons}.items()}
+        )
+
+    def forget_unreadable(self) -> None:
+        """So that they are tried again."""
+        self.ledger.set_note("unreadable", {})
+
+    def read(self, image: int) -> bytes:
+        hosts = self.environment.askbox_image_hosts.lower().replace(",", " ").split()
+        content = fetch_image(self.studio, image, self.work.urls[image], hosts)
+        key, digest = image_fingerprint(self.work.urls[image]), content_digest(content)
+        if self._digests.get(key) != digest:
+            self.ledger.set_digest(key, digest)
+            self._digests[key] = digest
+        return content
+
+    def digest(self, image: int) -> str | None:
+        return self._digests.get(image_fingerprint(self.work.urls[image]))

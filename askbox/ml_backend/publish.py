@@ -1,0 +1,192 @@
+"""Putting a ranked queue before the annotators.
+
+Each publication is a new model version: predictions whose scores give the order and whose results
+give the templates. Nothing is ever deleted here, since that would make an open task's Submit fail.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from askbox.answers import Ask, Kind
+from askbox.errors import AskboxError, UnreadableImage
+from askbox.images import decode
+from askbox.label_config.own_tasks import follow_up_data, question_data
+from askbox.label_config.predictions import Json, prediction_result
+from askbox.ml_backend.project import Project
+from askbox.progress import Track, silently
+
+QUEUE_FIELDS = {"sampling": "Uncertainty sampling", "show_collab_predictions": True}
+LAST = 1.0  # the lowest score is served first
+IMPORT_BATCH = 100  # tasks in one request
+
+
+class Version(NamedTuple):
+    round: int
+    revision: int = 0  # above 0, the same round's queue was published again
+
+    def __str__(self) -> str:
+        return f"askbox-{self.round}" + (f".{self.revision}" if self.revision else "")
+
+    @classmethod
+    def parse(cls, name: str | None) -> "Version | None":
+        found = re.fullmatch(r"askbox-(\d+)(?:\.(\d+))?", name or "")
+        return cls(int(found[1]), int(found[2] or 0)) if found else None
+
+
+class Queue(BaseModel):
+    """What was last published."""
+
+    version: str = ""
+    classes: list[str] = []
+    asks: dict[int, Ask] = {}  # by task id, in order
+
+    @classmethod
+    def of(cls, project: Project) -> "Queue":
+        return cls.model_validate(project.ledger.note("queue", {}))
+
+    def remaining(self, project: Project) -> dict[int, Ask]:
+        work = project.work
+        return {
+            task: ask
+            if self.classes == project.interface.classes
+            else work.pending.get(task, Ask(ask.kind, ask.image))
+            for task, ask in self.asks.items()
+            if task not in work.touched and (task in work.urls or task in work.open_tasks)
+        }
+
+
+def published_versions(project: Project) -> dict[Version, int]:
+    """Our versions in Label Studio, with their numbers of predictions."""
+    listing = project.studio.call("GET", f"projects/{project.id}/model-versions/", extended=True)
+    parsed = ((Version.parse(each["model_version"]), each["count"]) for each in listing["static"])
+    return {version: count for version, count in parsed if version}
+
+
+def latest_version(project: Project) -> Version | None:
+    return max(
+        filter(None, [*published_versions(project), Version.parse(Queue.of(project).version)]),
+        default=None,
+    )
+
+
+def needs_repair(project: Project) -> bool:
+    """Whether Label Studio has stopped following the queue, or could open a question for boxes."""
+    queue, version = Queue.of(project), Version.parse(project.fields["model_version"])
+    existing = queue.asks.keys() & project.ledger.task_ids()
+    return (
+        version is None
+        or str(version) != queue.version
+        or any(project.fields[name] != value for name, value in QUEUE_FIELDS.items())
+        or any(
+            each.ask.kind is not Kind.BOXES and task not in existing
+            for task, each in project.work.open_tasks.items()
+        )
+        or published_versions(project).get(version, 0) < len(existing)
+    )
+
+
+def repair(project: Project) -> None:
+    """Publishes what is left of the queue again; where there is none, random images for boxes."""
+    latest = latest_version(project)
+    left = [
+        ask
+        for task, ask in Queue.of(project).remaining(project).items()
+        if task in project.work.urls
+    ]
+    version = Version(latest.round, latest.revision + 1) if latest else Version(0)
+    publish(project, left or project.situation().teaching_queue(), version)
+
+
+def publish(
+    project: Project, asks: Sequence[Ask], version: Version, track: Track = silently
+) -> None:
+    """Our unanswered tasks stay at the head of the queue, and `asks` follow."""
+    work, interface = project.work, project.interface
+    earlier = Queue.of(project).remaining(project)  # has the boxes that follow-ups were given
+    waiting = {task: earlier.get(task, ask) for task, ask in work.pending.items()}
+    begun = {task: each.ask for task, each in work.open_tasks.items() if task not in waiting}
+    clicked = {answer.image for answer in work.answers if answer.kind is Kind.CLICKS}
+
+    def prediction(ask: Ask, score: float, name: object = version) -> Json:
+        return {
+            "model_version": str(name),
+            "score": score,
+            "result": prediction_result(ask, interface),
+        }
+
+    def is_new_task(ask: Ask) -> bool:
+        return ask.kind.is_question or (ask.kind is Kind.BOXES and ask.image in clicked)
+
+    # Answers came in while the model trained.
+    asks = [
+        a for a in asks if a.image in work.urls and (is_new_task(a) or a.image not in work.touched)
+    ]
+    # Each entry is a task's id, or None for one that does not exist yet.
+    order = [
+        *waiting.items(),
+        *((None if is_new_task(a) else a.image, a) for a in asks),
+        *begun.items(),
+    ]
+    scores = [rank / len(order) for rank in range(len(order))]
+    tasks = {rank: task for rank, (task, _) in enumerate(order) if task is not None}
+
+    batch = [
+        {"task": task, **prediction(order[rank][1], scores[rank])} for rank, task in tasks.items()
+    ]
+    if batch:
+        created = project.studio.call("POST", f"projects/{project.id}/import/predictions", batch)[
+            "created"
+        ]
+        if created != len(batch):
+            raise AskboxError(f"Label Studio kept only {created} of {len(batch)} predictions.")
+
+    # A new task can be served before the version changes, so it gets its template in both.
+    current = project.fields["model_version"]
+    new = _task_data(
+        project, {rank: ask for rank, (task, ask) in enumerate(order) if task is None}, track
+    )
+    ranks = sorted(new)
+    for start in range(0, len(ranks), IMPORT_BATCH):
+        part = ranks[start : start + IMPORT_BATCH]
+        body = [
+            {
+                "data": new[rank],
+                "predictions": [prediction(order[rank][1], scores[rank])]
+                + ([prediction(order[rank][1], LAST, current)] if current else []),
+            }
+            for rank in part
+        ]
+        reply = project.studio.call(
+            "POST", f"projects/{project.id}/import", body, return_task_ids=True
+        )
+        tasks.update(zip(part, reply["task_ids"], strict=True))
+
+    if tasks:  # Label Studio accepts no version without predictions
+        project.update(model_version=str(version), **QUEUE_FIELDS)
+    queue = Queue(
+        version=project.fields["model_version"] or "",
+        classes=interface.classes,
+        asks={tasks[rank]: order[rank][1] for rank in sorted(tasks)},
+    )
+    project.ledger.set_note("queue", queue.model_dump(mode="json"))
+
+
+def _task_data(project: Project, asks: dict[int, Ask], track: Track) -> dict[int, Json]:
+    picture = lru_cache(maxsize=1)(lambda image: decode(project.read(image)))
+    data = {}
+    for rank, ask in track(
+        sorted(asks.items(), key=lambda item: item[1].image), "Preparing questions"
+    ):
+        source = project.work.data[ask.image]
+        if ask.kind is Kind.BOXES:
+            data[rank] = follow_up_data(ask.image, source, project.interface)
+            continue
+        try:
+            data[rank] = question_data(ask, source, picture(ask.image), project.interface)
+        except UnreadableImage as error:
+            project.report_unreadable({ask.image: str(error)})
+    return data

@@ -1,0 +1,102 @@
+"""Running the loop for a live project."""
+
+import logging
+import time
+
+from askbox.detector.features import FeatureStore, Recipe
+from askbox.detector.model import Model
+from askbox.detector.pretrained import Pretrained
+from askbox.environment import home
+from askbox.errors import UnreadableImage
+from askbox.loop import MAX_OBSERVED, run_round
+from askbox.ml_backend.ledger import RoundRecord
+from askbox.ml_backend.project import Project
+from askbox.ml_backend.publish import Version, latest_version, publish
+from askbox.ml_backend.schedule import fingerprint
+from askbox.progress import Track
+from askbox.selectors.policies import POLICIES
+from askbox.selectors.teaching import shuffled
+
+MAX_PREFETCHED = 3000  # unlabelled images of one project; each takes up to 1.7 MB at zoom 1
+
+log = logging.getLogger(__name__)
+
+
+def feature_store(project: Project, networks: Pretrained) -> FeatureStore:
+    return FeatureStore(home() / "features", networks, project)
+
+
+def latest_model(project: Project, networks: Pretrained) -> Model | None:
+    """None unless one exists for today's classes and encoder."""
+    rounds = project.ledger.rounds()
+    if not rounds or not project.model_folder(rounds[-1].number).exists():
+        return None
+    model = Model.load(project.model_folder(rounds[-1].number))
+    fits = model.classes == project.interface.classes and model.encoder == networks.encoder_name
+    return model if fits else None
+
+
+def train_and_publish(
+    project: Project, networks: Pretrained, track: Track, observe_at_least: int = MAX_OBSERVED
+) -> RoundRecord:
+    """The caller holds the project's "queue" lock."""
+    started = time.monotonic()
+    project.reload()
+    if problem := project.adopt_extra_params():
+        log.warning("Project %d: %s", project.id, problem)
+    project.change_state(lambda state: state)
+    project.sync()
+    published = latest_version(project) or Version(0)
+    trained = [record.number for record in project.ledger.rounds()]
+    situation = project.situation(max([published.round, *trained]) + 1)
+    outcome = run_round(situation, feature_store(project, networks), track, observe_at_least)
+    outcome.trained.model.save(project.model_folder(situation.round))
+    project.report_unreadable(outcome.unreadable)
+
+    if outcome.hard_switch and not situation.settings.hard_switch:
+        project.change_state(lambda state: state.with_settings({"hard_switch": True}))
+        log.info("Project %d: the hard switch fired, so box tasks replace click tasks", project.id)
+    project.reload()
+    project.connected_state()
+    if project.interface.classes != situation.classes:
+        return train_and_publish(project, networks, track, observe_at_least)
+    project.sync()
+    publish(project, outcome.asks, Version(situation.round), track)
+
+    evidence = outcome.evidence
+    predraws = evidence.predrawn and POLICIES[situation.settings.policy].predraw
+    record = RoundRecord(
+        number=situation.round,
+        fingerprint=fingerprint(situation),
+        taught=not situation.is_teaching,
+        human_seconds=situation.seconds,
+        map50=evidence.map50,
+        hard_switch=outcome.hard_switch,
+        predraw_from=evidence.sure if predraws else None,
+        seconds=time.monotonic() - started,
+    )
+    project.ledger.add_round(record)
+    return record
+
+
+def prefetch(project: Project, networks: Pretrained, seconds: float) -> tuple[int, int]:
+    """Computes missing features for a while. Returns how many images are ready, and of how many."""
+    situation, store = project.situation(), feature_store(project, networks)
+    model = latest_model(project, networks)
+    recipe = model.recipe if model else Recipe()
+    readable = set(situation.images)
+    labelled = [image for image in situation.known if image in readable]
+    wanted = list(
+        dict.fromkeys(
+            labelled + shuffled(situation.incomplete, situation.settings.seed)[:MAX_PREFETCHED]
+        )
+    )
+    missing = [image for image in reversed(wanted) if not store.has(image, recipe)]
+    deadline = time.monotonic() + seconds
+    while missing and time.monotonic() < deadline:
+        image = missing.pop()
+        try:
+            store.get(image, recipe)
+        except UnreadableImage as error:
+            project.report_unreadable({image: str(error)})
+    return len(wanted) - len(missing), len(wanted)

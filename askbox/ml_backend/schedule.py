@@ -1,0 +1,34 @@
+"""When to retrain."""
+
+import hashlib
+
+from askbox.ml_backend.ledger import RoundRecord
+from askbox.situation import Situation
+
+QUIET_SECONDS = 3  # a burst of answers is over after this pause
+MAX_DELAY_SECONDS = 30  # annotators who never pause must not hold a round back for ever
+IDLE_SECONDS = 120  # after this pause, less than a round's worth of answers is learned too
+LOW_QUEUE = 10  # tasks
+
+
+def fingerprint(situation: Situation) -> str:
+    """Changes with the answers, classes and images, and with nothing else."""
+    content = situation.classes, situation.images, situation.answers, situation.skipped
+    return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+def is_due(
+    situation: Situation, last: RoundRecord | None, queued: int, quiet_seconds: float
+) -> bool:
+    """`queued` counts the ranked tasks left; `quiet_seconds` have passed since any change."""
+    if not situation.can_train or situation.is_teaching:
+        return False
+    if last is None or not last.taught:
+        return True
+    if last.fingerprint == fingerprint(situation):
+        return False
+    return (
+        abs(situation.seconds - last.human_seconds) >= 60 * situation.settings.round_minutes
+        or quiet_seconds >= IDLE_SECONDS
+        or (queued < LOW_QUEUE and (queued == 0 or len(situation.incomplete) > LOW_QUEUE))
+    )

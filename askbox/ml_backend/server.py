@@ -1,0 +1,60 @@
+"""Running the backend: the HTTP server and its worker."""
+
+import ipaddress
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from waitress.server import create_server
+
+from askbox.detector.pretrained import Pretrained
+from askbox.environment import Environment
+from askbox.errors import AskboxError
+from askbox.files import write_atomically
+from askbox.ml_backend.app import MAX_REQUEST_BYTES, create_app
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.registration import address_file
+from askbox.ml_backend.status import report_activity
+from askbox.ml_backend.worker import Worker
+
+
+def listen(host: str, port: int, environment: Environment) -> socket.socket:
+    """Port 0 takes any free one."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if (
+            not ipaddress.ip_address(address[0]).is_loopback
+            and not environment.askbox_backend_password
+        ):
+            raise AskboxError(
+                f"Set ASKBOX_BACKEND_PASSWORD to listen on {host}, which others can reach."
+            )
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        raise AskboxError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+
+
+@contextmanager
+def running_backend(
+    listener: socket.socket, studio: Studio, environment: Environment, networks: Pretrained
+) -> Iterator[str]:
+    """Yields the backend's URL on this machine."""
+    worker, secret = Worker(studio, environment, networks), environment.askbox_backend_password
+    app = create_app(worker, secret.get_secret_value() if secret else None)
+    server = create_server(
+        app, sockets=[listener], threads=8, max_request_body_size=MAX_REQUEST_BYTES
+    )
+    threading.Thread(target=server.run, name="askbox-http", daemon=True).start()
+    host, port = listener.getsockname()[:2]
+    host = "127.0.0.1" if host == "0.0.0.0" else "::1" if host == "::" else host
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    write_atomically(address_file(), url.encode())
+    worker.start()
+    try:
+        yield url
+    finally:
+        address_file().unlink(missing_ok=True)
+        worker.stop()
+        for watch in worker.watches.values():
+            report_activity(watch.project, None)

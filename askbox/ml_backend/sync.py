@@ -1,0 +1,46 @@
+"""Keeping the ledger's copy of a project's tasks current, by reading only what changed."""
+
+from datetime import timedelta
+from email.utils import parsedate_to_datetime
+
+from askbox.label_config.own_tasks import KEY, read_marker
+from askbox.label_config.predictions import Json
+from askbox.ml_backend.client import Studio, task_filter
+from askbox.ml_backend.ledger import Ledger
+
+OVERLAP = timedelta(seconds=10)  # a change is stamped before it becomes visible
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"  # the only one that the filter accepts
+ANNOTATION_FIELDS = ("id", "result", "was_cancelled", "ground_truth", "updated_at")
+FIELDS = ",".join(["data", "annotations", *ANNOTATION_FIELDS])  # one list trims both levels
+
+
+def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
+    def read(*filters: Json) -> None:
+        for page in studio.tasks(project_id, FIELDS, *filters):
+            ledger.update_tasks(map(_essentials, page))
+
+    response = studio.send("GET", "tasks/", project=project_id, include="id", page_size=1)
+    started = parsedate_to_datetime(response.headers["date"])  # by the server's clock
+    since = ledger.note("synced_until")
+    read(*([task_filter("updated_at", "greater", "Datetime", since)] if since else []))
+
+    copied = ledger.task_ids()
+    if len(copied) != response.json()["total"]:  # no filter shows deleted tasks
+        present = {
+            task["id"] for page in studio.tasks(project_id, "id", page_size=1000) for task in page
+        }
+        ledger.update_tasks(deleted=copied - present)
+        if missed := present - copied:  # a long import can outlast the overlap
+            read(task_filter("id", "greater_or_equal", "Number", min(missed)))
+    ledger.set_note("synced_until", (started - OVERLAP).strftime(TIME_FORMAT))
+
+
+def _essentials(task: Json) -> Json:
+    """Without a question's picture, which is most of its size."""
+    return {
+        "id": task["id"],
+        "data": {KEY: task["data"][KEY]} if read_marker(task["data"]) else task["data"],
+        "annotations": [
+            {key: each[key] for key in ANNOTATION_FIELDS} for each in task["annotations"]
+        ],
+    }
