@@ -84,7 +84,8 @@ class Settings(BaseModel):
         if not isinstance(value, str):
             return value
         word = value.strip().lower()
-        return None if word == "auto" and info.field_name != "policy" else word
+        can_be_automatic = cls.model_fields[str(info.field_name)].default is None
+        return None if word == "auto" and can_be_automatic else word
 
     @model_validator(mode="after")
     def _aspects_in_order(self) -> Self:

@@ -1,0 +1,142 @@
+"""The whole loop in a real Label Studio, answered by a simulated annotator.
+
+    python -m benchmarks.live_loop DATASET --hours 2 [NAME=VALUE ...]
+
+DATASET holds images/, pool.json and test.json. The test split is scored once, at the end.
+Features are cached in ASKBOX_HOME and computed before the clock starts.
+"""
+
+import argparse
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from askbox.answers import Answer
+from askbox.cli.common import networks
+from askbox.cli.console import track
+from askbox.detector.features import FeatureStore
+from askbox.environment import Environment, home
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.project import Project
+from askbox.ml_backend.rounds import latest_model, prefetch
+from askbox.selectors.costs import PROFILES
+from askbox.simulation.dataset import Split
+from askbox.simulation.runner import score
+from askbox.studio import folder
+from askbox.studio.process import local_studio
+from benchmarks.api_annotator import ApiAnnotator
+
+ASKBOX = [sys.executable, "-m", "askbox"]
+ROUND_TIMEOUT_SECONDS = 900
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for_round(project: Project, number: int) -> None:
+    deadline = time.monotonic() + ROUND_TIMEOUT_SECONDS
+    while len(project.ledger.rounds()) < number:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"round {number} never came: {project.ledger.note('last_error')}")
+        time.sleep(0.5)
+
+
+def label(project: Project, person: ApiAnnotator, hours: float) -> list[Answer]:
+    """Answers far faster than a person, so it waits for each round that its answers make due."""
+    start = replace(project.situation(), answers=[])
+    costs, answers = PROFILES[start.settings.profile], list[Answer]()
+    rounds, round_began = 0, 0.0
+    while served := person.next():
+        answer = person.annotator.answer(served.ask)
+        if costs.total([*answers, answer]) > 3600 * hours:
+            break
+        answers.append(person.submit(served, answer))
+        now = replace(start, answers=answers)
+        if not now.is_teaching and (
+            not rounds or now.seconds - round_began >= 60 * now.settings.round_minutes
+        ):
+            rounds, round_began = rounds + 1, now.seconds
+            wait_for_round(project, rounds)
+            print(f"{now.seconds / 3600:.2f} h: {project.ledger.rounds()[-1]}", flush=True)
+    return answers
+
+
+def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[str, object]:
+    environment, pool = Environment.load(), Split.load(dataset / "pool.json")
+    pretrained = networks(environment)
+    link = folder.link_to(dataset / "images", served)
+    project = folder.open_project(
+        Studio.from_environment(environment), environment, dataset / "images", link, pool.classes
+    )
+    files = [path.relative_to(dataset / "images") for path in pool.files.values()]
+    folder.import_new(project, link, files, track)
+    project.sync()
+    prefetch(project, pretrained, seconds=float("inf"))
+
+    person = ApiAnnotator(project, pool)
+    command = [*ASKBOX, "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as backend:
+        try:
+            assert backend.stdout and b"listening" in backend.stdout.readline()
+            started = time.monotonic()
+            subprocess.run([*ASKBOX, "connect", str(project.id)], check=True)
+            first = person.next()
+            assert first and first.prediction
+            first_task_seconds = time.monotonic() - started
+            if settings:
+                subprocess.run([*ASKBOX, "settings", str(project.id), *settings], check=True)
+            project.reload()
+            answers = label(project, person, hours)
+            subprocess.run([*ASKBOX, "train", str(project.id)], check=True)
+        finally:
+            backend.terminate()
+
+    model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
+    assert model
+    accuracy = score(
+        model, FeatureStore(home() / "features", pretrained, test), test, list(test.files)
+    )
+    assert accuracy
+    return {
+        "human_hours": round(
+            PROFILES[project.situation().settings.profile].total(answers) / 3600, 3
+        ),
+        "answers": Counter(answer.kind.value for answer in answers),
+        "first_task_seconds": round(first_task_seconds, 1),
+        "round_seconds": [round(record.seconds) for record in project.ledger.rounds()],
+        "test_map50": round(accuracy.map50, 1),
+        "test_map": round(accuracy.map, 1),
+        "test_ap50": {pool.classes[label]: round(ap, 1) for label, ap in accuracy.ap50.items()},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("settings", nargs="*", metavar="NAME=VALUE")
+    parser.add_argument("--hours", type=float, default=2)
+    arguments = parser.parse_intermixed_args()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        local_studio(Path(scratch), free_port()) as local,
+    ):
+        local.wait_until_ready()
+        os.environ.update(LABEL_STUDIO_URL=local.url, LABEL_STUDIO_API_KEY=local.login.token)
+        print(
+            json.dumps(
+                run(arguments.dataset, arguments.hours, arguments.settings, local.files), indent=2
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

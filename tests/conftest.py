@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from askbox.environment import Environment
+from askbox.sample import write_sample
+from askbox.simulation.dataset import Split
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """One for the whole run, so that features are computed once."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("ASKBOX_", "LABEL_STUDIO_"))]:
+            if name not in ("ASKBOX_ENCODER", "ASKBOX_PROPOSER"):
+                patch.delenv(name)
+        folder = tmp_path_factory.mktemp("home")
+        patch.setenv("ASKBOX_HOME", str(folder))
+        patch.setenv("ASKBOX_POLL_SECONDS", "2")
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return Split.load(write_sample(tmp_path_factory.mktemp("shapes"), "pool", 48, (336, 252)))
+
+
+@pytest.fixture(scope="session")
+def networks():
+    from askbox.detector.pretrained import Pretrained
+
+    environment = Environment.load()
+    return Pretrained(environment.askbox_encoder, environment.askbox_proposer)

@@ -1,0 +1,131 @@
+import json
+import re
+import signal
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+from label_studio_sdk import LabelStudio
+
+from askbox.environment import Environment
+from askbox.label_config.templates import new_config
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.project import Project
+from askbox.studio import folder
+from benchmarks.api_annotator import ApiAnnotator
+from benchmarks.live_loop import ASKBOX
+
+PATIENCE_SECONDS = 300  # only so that a hang ends; no test measures speed
+
+
+def eventually(check, what="the condition"):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def askbox(*arguments, ok=True):
+    done = subprocess.run([*ASKBOX, *map(str, arguments)], capture_output=True, text=True)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    return done
+
+
+def refusal(*arguments):
+    """The one line that a failing command prints."""
+    (line,) = askbox(*arguments, ok=False).stderr.splitlines()
+    return line
+
+
+def status(project):
+    return json.loads(askbox("status", project.id, "--json").stdout)
+
+
+def rounds(project):
+    return len(project.ledger.rounds())
+
+
+@contextmanager
+def running(*arguments, until):
+    """A command that keeps running. Yields its output so far; it must stop cleanly on Ctrl-C."""
+    command = [*ASKBOX, *map(str, arguments)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        output = ""
+        try:
+            while until not in output:
+                line = process.stdout.readline()
+                assert line, output
+                output += line
+            yield output
+        finally:
+            process.send_signal(signal.SIGINT)
+            output += process.communicate(timeout=PATIENCE_SECONDS)[0]
+            print(output)
+        assert process.returncode == 0
+        assert "Traceback" not in output
+
+
+class Site(ExitStack):
+    """A Label Studio that the askbox commands point at. It deletes the projects that it made."""
+
+    def __init__(self, local, truth, monkeypatch):
+        super().__init__()
+        self.local, self.truth = local, truth
+        monkeypatch.setenv("LABEL_STUDIO_URL", local.url)
+        monkeypatch.setenv("LABEL_STUDIO_API_KEY", local.login.token)
+        self.studio = Studio.from_environment(Environment.load())
+
+    def project(self, images=48, config=None, key="image", extra_data=(), **fields):
+        source = self.truth.files[1].parent
+        link = folder.link_to(source, self.local.files)
+        if not link.exists():
+            link.symlink_to(source)
+        body = {"title": "test", "label_config": config or new_config(self.truth.classes), **fields}
+        number = self.studio.call("POST", "projects/", body)["id"]
+        self.callback(self.studio.call, "DELETE", f"projects/{number}/")
+        self.studio.call("POST", "storages/localfiles/", {"project": number, "path": str(link)})
+        names = [path.name for path in self.truth.files.values()][:images]
+        tasks = [
+            {key: f"/data/local-files/?d={link.name}/{name}", **dict(extra_data)} for name in names
+        ]
+        if tasks:
+            self.studio.call("POST", f"projects/{number}/import", tasks)
+        project = Project(self.studio, number, Environment.load())
+        project.sync()
+        return project
+
+    def annotator(self, project, user=None):
+        return ApiAnnotator(project, self.truth, user=user)
+
+    def teach(self, project, images=4):
+        person = self.annotator(project)
+        for _ in range(images):
+            person.submit(person.next())
+        return person
+
+    def serve(self):
+        """Returns the backend's URL."""
+        output = self.enter_context(running("serve", "--port", 0, until="listening"))
+        return re.search(r"listening on (\S+)", output)[1]
+
+    def colleague(self):
+        """Another user, who joins by invitation and works with a personal access token."""
+        invitation = self.studio.call("GET", "invite")["invite_url"]
+        with httpx.Client(base_url=self.local.url) as browser:
+            browser.get(invitation)
+            form = {
+                "email": f"colleague-{time.time_ns()}@example.com",
+                "password": self.local.login.password,
+                "csrfmiddlewaretoken": browser.cookies["csrftoken"],
+                "how_find_us": "Other",
+            }
+            browser.post(invitation, data=form)
+            token = browser.post(
+                "/api/token/", headers={"X-CSRFToken": browser.cookies["csrftoken"]}
+            )
+        return Studio(LabelStudio(base_url=self.local.url, api_key=token.json()["token"]))

@@ -1,0 +1,143 @@
+"""The offline loop, with the real networks, on generated images."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageEnhance
+
+from askbox.answers import Answer, Ask, Box, Kind, Knowledge, gather
+from askbox.boxes import corners, iou
+from askbox.detector.features import FeatureStore, Recipe
+from askbox.detector.model import Model
+from askbox.detector.recipe import choose_recipe
+from askbox.detector.training import train
+from askbox.errors import AskboxError
+from askbox.loop import run_round
+from askbox.selectors.duplicates import NEAR_COPY
+from askbox.settings import Settings
+from askbox.simulation.annotator import Annotator
+from askbox.simulation.runner import score, simulate
+from askbox.situation import Situation
+
+POOL, HELD_OUT = list(range(1, 37)), list(range(37, 49))
+
+
+@pytest.fixture(scope="module")
+def store(home, networks, shapes):
+    return FeatureStore(home / "features", networks, shapes)
+
+
+@pytest.fixture(scope="module")
+def history(shapes, store):
+    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=10, round_minutes=2.5))
+    return list(simulate(start, Annotator(shapes.objects, 0), store, hours=0.24))
+
+
+def boxed(shapes, *images):
+    return [Answer(Kind.BOXES, image, tuple(shapes.objects[image])) for image in images]
+
+
+def test_cheap_answers_improve_the_detector(history, shapes, store):
+    first, last = (score(history[i][1].trained.model, store, shapes, HELD_OUT) for i in (0, -1))
+    situation = history[-1][0]
+    assert {Kind.BOXES, Kind.CLICKS, Kind.YES_NO} <= {answer.kind for answer in situation.answers}
+    assert situation.seconds <= 0.24 * 3600
+    assert last.map50 > 90
+    assert last.map50 > first.map50
+
+
+def test_clicks_become_boxes(history, shapes):
+    made = history[-1][1].trained.click_boxes
+    overlaps = [iou(corners(made[i]), corners(shapes.objects[i])).diagonal() for i in made]
+    assert np.mean(np.concatenate(overlaps) >= 0.5) > 0.9
+
+
+def test_no_box_is_asked_about_twice(history):
+    situation, outcome = history[-1]
+    for ask in outcome.asks:
+        known = situation.known.get(ask.image, Knowledge())
+        if ask.kind.is_question:
+            assert not known.is_complete
+            assert (iou(corners(ask.boxes), corners(known.confirmed + known.denied)) < 0.5).all()
+
+
+def test_a_saved_model_gives_the_same_boxes(history, store, tmp_path):
+    model = history[-1][1].trained.model
+    model.save(tmp_path)
+    loaded = Model.load(tmp_path)
+    assert (
+        loaded.detect(loaded.grid(store, 40)).guesses()
+        == model.detect(model.grid(store, 40)).guesses()
+    )
+
+
+def test_validation_never_sees_its_own_labels(shapes, store):
+    """Each image gets a class of its own, which only a model that saw the image could name."""
+    answers = [
+        replace(answer, boxes=tuple(Box(box.xyxy, label) for box in answer.boxes))
+        for label, answer in enumerate(boxed(shapes, 1, 2, 3))
+    ]
+    outcome = run_round(Situation(shapes.classes, POOL, answers, Settings()), store)
+    assert outcome.evidence.map50 < 35
+    relabelled = replace(shapes, objects={answer.image: answer.boxes for answer in answers})
+    assert score(outcome.trained.model, store, relabelled, [1, 2, 3]).map50 > 80
+
+
+@pytest.mark.parametrize(
+    "options", [{"nop": "aspect"}, {"click_rule": "nearest", "nop_epsilon": 0.01}]
+)
+def test_one_class_with_the_other_forms_of_nop_and_of_clicks(shapes, store, options):
+    objects = {i: [replace(box, label=0) for box in boxes] for i, boxes in shapes.objects.items()}
+    person, single = Annotator(objects, 0), replace(shapes, objects=objects)
+    answers = [
+        *boxed(single, 1, 2),
+        *(person.answer(Ask(Kind.CLICKS, image)) for image in (3, 4)),
+        *(person.answer(Ask(Kind.YES_NO, image, (objects[image][0],))) for image in (5, 6)),
+    ]
+    trained = train(["shape"], gather(answers), store, Recipe(), Settings(**options))
+    assert score(trained.model, store, single, HELD_OUT).map50 > 70
+
+
+def test_an_unreadable_image_is_reported_and_skipped(shapes, store, tmp_path):
+    (tmp_path / "bad.jpg").write_text("not a picture")
+    images = replace(
+        shapes, files={**shapes.files, 98: tmp_path / "bad.jpg", 99: tmp_path / "gone.jpg"}
+    )
+    answers = [*boxed(shapes, 1, 2, 3), Answer(Kind.BOXES, 98, tuple(shapes.objects[1]))]
+    situation = Situation(shapes.classes, [1, 2, 3, 4, 98, 99], answers, Settings(teach_objects=1))
+    store = FeatureStore(store.folder.parent, store.networks, images)
+    outcome = run_round(situation, store)
+    assert (set(outcome.unreadable), {ask.image for ask in outcome.asks}) == ({98, 99}, {4})
+    with pytest.raises(AskboxError, match="Nothing to train on"):
+        run_round(replace(situation, answers=answers[3:]), store)
+
+
+def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, tmp_path):
+    images = replace(shapes, files={1: shapes.files[1], 2: shapes.files[1]}, _digests={})
+    store = FeatureStore(tmp_path, networks, images)
+    expected = store.get(1, Recipe()).patches
+    assert FeatureStore(tmp_path, networks, images).get(2, Recipe()).patches.equal(expected)
+    (entry,) = tmp_path.rglob("*.safetensors")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert store.get(1, Recipe()).patches.equal(expected)
+
+
+def test_small_objects_get_a_finer_grid(store):
+    tiny = Knowledge(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
+    recipe = choose_recipe({1: tiny}, store)
+    assert recipe == Recipe(zoom=3, proposer=False)
+    assert store.get(1, recipe).patches.shape[:2] == (54, 72)
+    assert choose_recipe({1: Knowledge(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1
+
+
+def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path):
+    moved = Image.open(shapes.files[1]).crop((4, 3, 336, 252))
+    ImageEnhance.Brightness(moved).enhance(1.05).save(tmp_path / "copy.jpg", quality=85)
+    images = replace(shapes, files={**shapes.files, 0: tmp_path / "copy.jpg"})
+    store, model = (
+        FeatureStore(store.folder.parent, store.networks, images),
+        history[0][1].trained.model,
+    )
+    signatures = [model.grid(store, image).signature() for image in range(20)]
+    assert [i for i in range(20) if signatures[i] @ signatures[1] >= NEAR_COPY] == [0, 1]

@@ -1,0 +1,67 @@
+from functools import partial
+
+import pytest
+import torch
+
+from askbox.answers import Box, Provenance
+from askbox.detector import nop, regions
+from askbox.detector.examples import Example
+from askbox.detector.model import Scored
+
+
+def spans(*pairs):
+    """Full-height boxes, so that an IoU is a ratio of widths."""
+    return torch.tensor([[left, 0, right, 1.0] for left, right in pairs]).reshape(-1, 4)
+
+
+def test_inverse_set():
+    proposals = spans((0, 0.4), (0.2, 0.6), (0.3, 0.7), (0.8, 1))  # IoU 1, 1/3, 1/7 and 0
+    assert nop.inverse_set(proposals, proposals[:1], 0.3).tolist() == [False, False, True, True]
+    assert nop.inverse_set(proposals, spans(), 0.3).all()
+
+
+def test_the_aspect_form_measures_shape_in_pixels():
+    proposals = spans((0, 0.2), (0, 0.5), (0.3, 0.9))  # in 200 x 100 pixels: 0.4, 1 and 1.2
+    assert nop.by_aspect(proposals, (200, 100), (0.3, 0.5), 0.3).tolist() == [False, False, True]
+    assert nop.by_aspect(proposals, (100, 100), (0.3, 0.5), 0.3).tolist() == [False, False, True]
+    assert nop.by_aspect(proposals, (400, 100), (0.3, 0.5), 0.3).all()
+
+
+@pytest.mark.parametrize(("missed_object", "expected"), [(0.03, 0.02), (0.9, 0.05), (0.001, 0)])
+def test_epsilon_stays_under_the_score_of_an_object_that_the_model_missed(missed_object, expected):
+    xyxy = spans((0, 0.2), (0.3, 0.5), (0.6, 0.7), (0.8, 1))
+    objectness = torch.tensor([missed_object, 0.01, 0.02, 0.05])
+    scored = Scored(xyxy, objectness, fit=torch.zeros(4), classes=torch.ones(4, 1))
+    assert nop.calibrate([(scored, xyxy[:1])], tau=0.3) == pytest.approx(expected)
+
+
+def test_a_partly_labelled_image_takes_its_background_from_nop_and_ignores_the_rest():
+    confirmed = Box((0.3, 0, 0.7, 1), 1)
+    proposals = spans(
+        (0.3, 0.65), (0.3, 0.5), (0.6, 1), (0, 0.4), (0.8, 1)
+    )  # 7/8, 1/2, 1/7, 1/7, 0
+    negatives = partial(nop.inverse_set, b=spans((0, 0.35)), tau=0.3)
+    example = Example(1, Provenance.CONFIRMED, (confirmed,), negatives=negatives)
+    targets, usable = regions.assign(proposals, example)
+    assert usable.tolist() == [True, False, True, False, False]
+    assert targets[usable, regions.FIT].tolist() == [1, 0]
+    assert regions.assign(proposals, Example(1, Provenance.DRAWN, (confirmed,)))[1].all()
+
+
+def test_a_box_with_no_label_is_an_object_of_no_particular_class():
+    targets, _ = regions.assign(
+        spans((0, 0.5)), Example(1, Provenance.DRAWN, (Box((0, 0, 0.5, 1), None),))
+    )
+    assert targets[0, [regions.FIT, regions.LABEL]].tolist() == [1, -1]
+
+
+def test_a_no_denies_one_class_without_making_the_box_background():
+    def loss(fit, *classes, denied):
+        targets = torch.zeros(1, 8)
+        targets[0, regions.LABEL], targets[0, regions.DENIED] = denied, 1
+        return float(regions.loss(torch.tensor([[[fit, 0, 0, 0, 0, *classes]]]), targets))
+
+    assert loss(9.0, 9, 0, denied=0) > 5
+    assert loss(9.0, 0, 9, denied=0) < 0.01  # surely an object, of the other class
+    assert loss(9.0, 0, 9, denied=-1) > 5  # "none of these"
+    assert loss(-9.0, 0, 9, denied=-1) < 0.01

@@ -1,0 +1,173 @@
+"""From Label Studio's tasks to answers, and on to what an export holds."""
+
+from dataclasses import replace
+from itertools import count
+
+import pytest
+from PIL import Image
+
+from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance
+from askbox.exports.dataset import file_stem, labelled_image
+from askbox.label_config import interface as names
+from askbox.label_config.own_tasks import follow_up_data, question_data
+from askbox.label_config.predictions import prediction_result
+from askbox.label_config.templates import new_config
+from askbox.label_config.work import read_work
+from askbox.settings import Settings
+from askbox.situation import Situation
+
+INTERFACE = names.read_interface(names.parse(new_config(["cat", "dog"])))
+XYXY = (0.1, 0.2, 0.5, 0.6)
+CLICK_MODE = prediction_result(Ask(Kind.CLICKS, 1), INTERFACE)
+_ids = count(1)
+
+
+def rectangle(*labels, **value):
+    value = {"x": 10, "y": 20, "width": 40, "height": 40, "rectanglelabels": list(labels), **value}
+    return {"from_name": "label", "value": value, "original_width": 200, "original_height": 100}
+
+
+def choice(control, value):
+    return {"from_name": control, "value": {"choices": [value]}}
+
+
+def annotation(*result, **fields):
+    return {"id": next(_ids), "result": list(result), **fields}
+
+
+def task(number, *annotations, data=None):
+    return {"id": number, "data": data or {"image": f"/{number}.jpg"}, "annotations": annotations}
+
+
+def question(number, kind, *annotations, source=1):
+    ask = Ask(kind, source, (Box(XYXY, 1),))
+    data = question_data(ask, task(source)["data"], Image.new("RGB", (50, 50)), INTERFACE)
+    return task(number, *annotations, data=data)
+
+
+def situation(*tasks):
+    work = read_work(tasks, INTERFACE)
+    return Situation(
+        INTERFACE.classes, list(work.urls), work.answers, Settings(), skipped=work.skipped
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "result", "confirmed", "denied"),
+    [
+        (Kind.YES_NO, choice(names.YES_NO, "Yes"), [1], []),
+        (Kind.YES_NO, choice(names.YES_NO, "No"), [], [1]),
+        (Kind.CLASS, choice(names.CLASS, "cat"), [0], []),
+        (Kind.CLASS, choice(names.CLASS, names.NOTHING), [], [None]),
+    ],
+)
+def test_an_answer_is_readable_from_its_own_task(kind, result, confirmed, denied):
+    known = situation(task(1), question(2, kind, annotation(result))).known[1]
+    assert known.confirmed == [Box(XYXY, label) for label in confirmed]
+    assert known.denied == [Box(XYXY, label) for label in denied]
+
+
+def test_a_copied_project_still_finds_a_questions_image():
+    copied = task(71, data=task(1)["data"])
+    answered = question(72, Kind.YES_NO, annotation(choice(names.YES_NO, "Yes")))
+    assert list(situation(task(1, data={"image": "/other.jpg"}), copied, answered).known) == [71]
+
+
+def test_a_skip_is_no_answer_and_the_question_stays_open_for_others():
+    work = read_work([task(1), question(2, Kind.YES_NO, annotation(was_cancelled=True))], INTERFACE)
+    assert (work.answers, list(work.open_tasks), work.pending) == ([], [2], {})
+
+
+def test_ground_truth_wins_and_then_the_latest_edit():
+    cat = annotation(rectangle("cat"), updated_at="2026-01-02")
+    dog = annotation(rectangle("dog"), updated_at="2026-01-01")
+    assert situation(task(1, cat, dog)).known[1].drawn[0].label == 0
+    assert situation(task(1, cat, {**dog, "ground_truth": True})).known[1].drawn[0].label == 1
+
+
+def test_rotation_is_computed_in_pixels():
+    turned = rectangle("cat", x=50, y=10, width=20, height=30, rotation=90)  # 40 x 30 pixels
+    assert situation(task(1, annotation(turned))).known[1].drawn[0].xyxy == pytest.approx(
+        (0.35, 0.1, 0.5, 0.5)
+    )
+
+
+def test_a_point_with_no_class_is_kept():
+    point = {"id": "p", "from_name": names.POINT, "value": {"x": 10, "y": 20, "width": 1}}
+    assert situation(task(1, annotation(*CLICK_MODE, point))).known[1].clicks == (
+        Click((0.1, 0.2), None),
+    )
+
+
+def test_boxes_that_share_an_id_all_count():
+    twins = [{**rectangle(name), "id": "same"} for name in ("cat", "dog", "cat")]
+    assert len(situation(task(1, annotation(*twins))).known[1].drawn) == 3
+
+
+@pytest.mark.parametrize(
+    "result",
+    [rectangle("cat", x=None), rectangle("cat", y=float("nan")), {"from_name": "label"}, 7],
+)
+def test_a_malformed_result_is_reported_and_teaches_nothing(result):
+    work = read_work([task(1, annotation(result)), task(2, data={"text": "no image"})], INTERFACE)
+    assert (work.answers, list(work.problems)) == ([], [1, 2])
+
+
+def test_image_states_stay_distinct_and_only_complete_images_are_exported():
+    point = {"from_name": names.POINT_LABEL, "value": {"x": 10, "y": 20, "labels": ["dog"]}}
+    follow_up = follow_up_data(7, task(7)["data"], INTERFACE)
+    now = situation(
+        task(1),
+        task(2, annotation(rectangle("cat"))),
+        task(3, annotation(*CLICK_MODE, point)),
+        task(4, annotation(*CLICK_MODE)),
+        task(5, annotation(was_cancelled=True)),
+        task(6),
+        task(7, annotation(*CLICK_MODE, point)),
+        task(8, annotation(rectangle("cat"), rectangle())),
+        question(9, Kind.YES_NO, annotation(choice(names.YES_NO, "Yes"))),
+        task(10, annotation(rectangle("dog")), data=follow_up),
+    )
+    assert [now.state_of(i) for i in range(1, 8)] == [
+        "partial",
+        "boxed",
+        "clicked",
+        "empty",
+        "skipped",
+        "untouched",
+        "boxed",
+    ]
+
+    def exported(partial):
+        images = (
+            labelled_image(now, i, lambda *_: (Box(XYXY, 1, 0.5),), partial) for i in now.known
+        )
+        return {each.id: [provenance for _, provenance in each.boxes] for each in images if each}
+
+    complete = {2: [Provenance.DRAWN], 3: [Provenance.CLICK], 4: [], 7: [Provenance.DRAWN]}
+    assert exported(partial=False) == complete
+    assert exported(partial=True) == {**complete, 1: [Provenance.CONFIRMED], 8: [Provenance.DRAWN]}
+
+
+@pytest.mark.parametrize(
+    ("url", "stem"),
+    [
+        ("/data/local-files/?d=a/b/%E7%8C%AB%201.JPG", "5-猫 1"),
+        ("https://example.com/a/..%2F..%2Fx.png?signature=1", "5-x"),
+        ("s3://bucket/a\\b:c.png", "5-b_c"),
+        ("data:image/png;base64,AA/A", "5"),
+    ],
+)
+def test_exported_file_names(url, stem):
+    assert file_stem(5, url) == stem
+
+
+def test_teaching_is_sized_in_objects_and_ends_when_images_run_out():
+    def boxed(*counts):
+        return [Answer(Kind.BOXES, i, (Box(XYXY, 0),) * n) for i, n in enumerate(counts)]
+
+    start = Situation(["a", "b", "c"], range(10), [], Settings())
+    assert replace(start, answers=boxed(20, 20, 9)).is_teaching
+    assert replace(start, answers=boxed(40, 40, 0)).is_teaching
+    assert not replace(start, answers=boxed(20, 20, 10)).is_teaching
+    assert not replace(start, images=[0], answers=boxed(1)).is_teaching
