@@ -93,7 +93,7 @@ def _labels(classes: Sequence[str], first_colour: int) -> list[Element]:
     for name in classes:
         if re.search(r"\$[\w\[\].{}]|[\x00-\x1f]", name):
             raise AskboxError(
-                f"Label Studio cannot show the class name {name!r}: drop its $ or control character."
+                f"Label Studio cannot show the class {name!r}: drop its $ or control character."
             )
     return [
         E.Label(value=name, background=COLOURS[i % len(COLOURS)])

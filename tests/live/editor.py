@@ -78,7 +78,7 @@ class Editor:
         return frame["x"] + x * size["width"], frame["y"] + y * size["height"]
 
     def fill_in(self):
-        """Enters the simulated annotator's answer. Pre-drawn boxes are kept only if all are right."""
+        """Enters the simulated annotator's answer. Pre-drawn boxes stay only if all are right."""
         page, ask = self.page, self.served.ask
         answer = self.person.annotator.answer(ask)
         if ask.kind is Kind.YES_NO:
