@@ -29,7 +29,7 @@ class ApiAnnotator:
         self.project, self.studio = project, user or project.studio
         self.annotator = Annotator(truth.objects, seed)
         self.by_name = {path.name: image for image, path in truth.files.items()}
-        self.classes = truth.classes
+        self.classes, self.sizes_wh = truth.classes, truth.sizes_wh
 
     def next(self) -> Served | None:
         """What "Label All Tasks" opens; None when no task is left."""
@@ -69,8 +69,13 @@ class ApiAnnotator:
 
     def submit(self, served: Served, answer: Answer | None = None) -> Answer:
         answer = answer or self.annotator.answer(served.ask)
+        width, height = self.sizes_wh[served.ask.image]
+        size = {"original_width": width, "original_height": height}
         body = {
-            "result": self._result(served, answer),
+            "result": [
+                item if item["type"] == "choices" else item | size
+                for item in self._result(served, answer)
+            ],
             "parent_prediction": served.prediction and served.prediction["id"],
         }
         self.studio.call("POST", f"tasks/{served.task}/annotations/", body)

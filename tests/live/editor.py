@@ -77,6 +77,9 @@ class Editor:
         size = self.page.evaluate(f"{SHOWN_IMAGE}.canvasSize")  # the frame is wider than the image
         return frame["x"] + x * size["width"], frame["y"] + y * size["height"]
 
+    def delete_all_regions(self):
+        self.page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
+
     def fill_in(self):
         """Enters the simulated annotator's answer. Pre-drawn boxes stay only if all are right."""
         page, ask = self.page, self.served.ask
@@ -93,7 +96,7 @@ class Editor:
                 page.mouse.click(*self.at(*click.xy))
                 page.wait_for_timeout(350)  # or two clicks would make a double click
         elif not len(ask.boxes) == answer.accepted == len(answer.boxes):
-            page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
+            self.delete_all_regions()
             for box in answer.boxes:
                 page.keyboard.press(str(box.label + 1))
                 page.mouse.move(*self.at(*box.xyxy[:2]))

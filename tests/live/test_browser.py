@@ -49,11 +49,13 @@ class Session:
 
     def next_round(self, *settings):
         """Start Training, while a task is open in the browser; that task is then submitted."""
-        if settings:
-            askbox("settings", self.project.id, *settings)
-        before = rounds(self.project)
-        self.project.studio.call("POST", f"ml/{self.project.our_backend()['id']}/train", {})
-        eventually(lambda: rounds(self.project) > before, "the round")
+        project = self.project
+        with project.lock("queue"):  # so that no round is under way with the old settings
+            askbox("settings", project.id, *settings)
+            before = rounds(project)
+            project.studio.call("POST", f"ml/{project.our_backend()['id']}/train", {})
+        eventually(lambda: rounds(project) > before, "the round")
+        askbox("settings", project.id, "round_minutes=600")
         self.answer()
 
 
@@ -98,9 +100,7 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         ranked = list(Queue.of(project).remaining(project))
         start = len(session.seen)
         session.answer_until(lambda served: served.ask.kind is Kind.CLICKS)
-        editor.page.evaluate(
-            "Htx.annotationStore.selected.deleteAllRegions()"
-        )  # keeps the template
+        editor.delete_all_regions()  # the template must survive that
         session.answer()
         session.answer()
         assert [served.task for served in session.seen[start:]] == ranked[
@@ -114,7 +114,6 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         # The soft switch: a clicked image comes back for boxes, with its click-made ones drawn.
         clicked = {served.ask.image for served in session.seen if served.ask.kind is Kind.CLICKS}
         session.next_round("delta=1", "round_minutes=0.5")
-        askbox("settings", project.id, "round_minutes=600")
         session.answer_until(lambda served: served.ask.kind is Kind.BOXES)
         assert editor.served.ask.image in clicked
         assert editor.served.ask.boxes
@@ -122,7 +121,6 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
 
         # Class questions come once labels are dense; these constants say that they are.
         session.next_round("policy=toa", "round_minutes=0.1", "cem_hard_mu=10", "cem_rep_mu=10")
-        askbox("settings", project.id, "round_minutes=600")
         session.answer_until(lambda served: served.ask.kind is Kind.CLASS)
         session.answer()
 
