@@ -2,13 +2,24 @@
 
 import hashlib
 import io
+import struct
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from askbox.errors import UnreadableImage
 
 MAX_PIXELS = 80_000_000
+TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+DAMAGE = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
 
 
 def content_digest(content: bytes) -> str:
@@ -21,13 +32,23 @@ def decode(content: bytes) -> Image.Image:
         stored = Image.open(io.BytesIO(content))
         if stored.width * stored.height > MAX_PIXELS:
             raise UnreadableImage(f"larger than {MAX_PIXELS:,} pixels")
-        image = ImageOps.exif_transpose(stored)
+        image = _upright(stored)
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except DAMAGE as error:
         raise UnreadableImage(f"damaged image ({error})") from error
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _upright(stored: Image.Image) -> Image.Image:
+    """Unlike Pillow's exif_transpose, Chromium ignores an orientation in XMP or in a WebP file."""
+    exif = Image.Exif()
+    if stored.format != "WEBP":
+        exif.load(stored.info.get("exif", b""))
+    turn = TURNS.get(exif.get(ExifTags.Base.Orientation, 1))
+    stored.load()
+    return stored if turn is None else stored.transpose(turn)

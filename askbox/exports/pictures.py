@@ -4,7 +4,7 @@ import io
 
 from PIL import ExifTags, Image
 
-from askbox.images import decode
+from askbox.images import DAMAGE, decode
 
 SUFFIXES = {"JPEG": ".jpg", "PNG": ".png"}
 
@@ -15,9 +15,15 @@ def portable(content: bytes) -> tuple[bytes, str, tuple[int, int]]:
     Readers disagree about EXIF orientation and unusual colour modes, so those become plain PNG.
     """
     upright, stored = decode(content), Image.open(io.BytesIO(content))
-    turned = stored.getexif().get(ExifTags.Base.Orientation, 1) != 1
-    if stored.format in SUFFIXES and stored.mode in ("RGB", "L") and not turned:
+    if stored.format in SUFFIXES and stored.mode in ("RGB", "L") and not _may_turn(stored):
         return content, SUFFIXES[stored.format], upright.size
     converted = io.BytesIO()
     upright.save(converted, "PNG", exif=b"")
     return converted.getvalue(), ".png", upright.size
+
+
+def _may_turn(stored: Image.Image) -> bool:
+    try:
+        return stored.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    except DAMAGE:  # in metadata that browsers do not read
+        return True
