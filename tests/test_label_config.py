@@ -115,3 +115,9 @@ def test_predrawn_boxes_are_valid_and_read_back(drawn, config):
     assert answer.predrawn == answer.accepted == len(drawn)
     for read, box in zip(answer.boxes, drawn, strict=True):
         assert (read.label, read.xyxy) == (box.label, pytest.approx(box.xyxy, abs=1e-9))
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "ISO-8859-1", "windows-1252", "UTF-16"])
+def test_an_xml_declaration_does_not_garble_class_names(encoding):
+    config = f'<?xml version="1.0" encoding="{encoding}"?>' + new_config(["café", "猫"])
+    assert interface_of(wrap(config, State())).classes == ["café", "猫"]

@@ -45,8 +45,10 @@ def parse(config: str) -> Element:
     content = config.strip().encode()
     if len(content) > MAX_CONFIG_BYTES:
         raise AskboxError(f"The labeling config is larger than {MAX_CONFIG_BYTES:,} bytes.")
+    # The config is text already, whatever encoding its XML declaration names.
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False)
     try:
-        return etree.fromstring(content, etree.XMLParser(resolve_entities=False))
+        return etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:
         raise AskboxError(f"The labeling config is not valid XML: {error.msg}.") from error
 
