@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,3 +123,9 @@ def test_predrawn_boxes_are_valid_and_read_back(drawn, config):
 def test_an_xml_declaration_does_not_garble_class_names(encoding):
     config = f'<?xml version="1.0" encoding="{encoding}"?>' + new_config(["café", "猫"])
     assert interface_of(wrap(config, State())).classes == ["café", "猫"]
+
+
+def test_comments_around_the_config_are_kept():
+    wrapped = wrap(f"<!--one--><!--two-->{SEPARATE}<!--three-->", State())
+    assert [note.text for note in own_part(parse(wrapped))] == ["one", "two", ANY, "three"]
+    assert wrap(wrapped, State()) == wrapped

@@ -53,7 +53,7 @@ def wrap(config: str, state: State) -> str:
     root = parse(config)
     own = own_part(root)
     if own is root:
-        parts = [deepcopy(root)]
+        parts = [root]
     else:  # tags that an admin has added beside our two views are theirs too
         beside = [
             n
@@ -61,7 +61,9 @@ def wrap(config: str, state: State) -> str:
             if n is not own and not is_state(n) and n.get("className") != names.ADDED_VIEW
         ]
         parts = [*own, *beside]
-    theirs = E.View(*parts, className=names.OWN_VIEW)
+    above = reversed(list(root.itersiblings(etree.Comment, preceding=True)))
+    parts = [*above, *parts, *root.itersiblings(etree.Comment)]
+    theirs = E.View(*map(deepcopy, parts), className=names.OWN_VIEW)
     _pin_hotkeys(theirs)
     _pin_categories(theirs)
     ours = _templates(read_interface(theirs))
