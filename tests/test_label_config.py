@@ -129,3 +129,9 @@ def test_comments_around_the_config_are_kept():
     wrapped = wrap(f"<!--one--><!--two-->{SEPARATE}<!--three-->", State())
     assert [note.text for note in own_part(parse(wrapped))] == ["one", "two", ANY, "three"]
     assert wrap(wrapped, State()) == wrapped
+
+
+@pytest.mark.parametrize("again", ['<Label value="a"/>', '<Label value="Also a" alias="a"/>'])
+def test_a_repeated_label_is_one_class(again):
+    config = SEPARATE.replace("</Labels>", f"{again}</Labels>")
+    assert (interface_of(config).classes, category_ids(config)) == (["a", "b"], [0, 1])

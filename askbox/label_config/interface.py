@@ -59,6 +59,11 @@ def find(root: Element, *tags: str) -> list[Element]:
     ]
 
 
+def stored_name(tag: Element) -> str:
+    """How results spell a Label or a Choice."""
+    return tag.get("alias") or tag.get("value", "")
+
+
 def own_part(root: Element) -> Element:
     """The project's own config, whether or not askbox has wrapped it."""
     wrapper = root.find(f"View[@className='{OWN_VIEW}']")
@@ -82,11 +87,10 @@ def read_interface(root: Element) -> Interface:
 
     separate = [tag for tag in find(own, "Labels") if tag.get("toName") == image.get("name")]
     holder = separate[0] if separate and str(box.tag).lower() == "rectangle" else box
-    labels = tuple(
-        {str(k): str(v) for k, v in tag.items()}
-        for tag in find(holder, "Label")
-        if tag.get("value")
-    )
+    labels: dict[str, dict[str, str]] = {}  # labels that results spell alike are one class
+    for tag in find(holder, "Label"):
+        if tag.get("value"):
+            labels.setdefault(stored_name(tag), dict(tag.items()))
     if not labels:
         raise AskboxError("The labeling config lists no <Label> for its rectangles.")
     return Interface(
@@ -94,5 +98,5 @@ def read_interface(root: Element) -> Interface:
         image.get("value", "")[1:],
         box.get("name", ""),
         holder.get("name", ""),
-        labels,
+        tuple(labels.values()),
     )

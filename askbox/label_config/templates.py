@@ -14,7 +14,15 @@ from lxml.builder import E
 from askbox.answers import Kind
 from askbox.errors import AskboxError
 from askbox.label_config import interface as names
-from askbox.label_config.interface import Element, Interface, find, own_part, parse, read_interface
+from askbox.label_config.interface import (
+    Element,
+    Interface,
+    find,
+    own_part,
+    parse,
+    read_interface,
+    stored_name,
+)
 from askbox.label_config.state import State, is_state
 
 AUTOMATIC_HOTKEYS = "1234567890qwetasdfgzxcvbyiopjklnm"  # in the order that the editor deals them
@@ -78,7 +86,7 @@ def category_ids(config: str) -> list[int]:
     """Each class's id: as in Label Studio's own exports, and kept as classes are added."""
     own = own_part(parse(wrap(config, State())))
     pinned = {
-        _name(tag): tag.get("category", "")
+        stored_name(tag): tag.get("category", "")
         for tag in find(own, "Label", "Choice")
         if tag.get("category")
     }
@@ -186,17 +194,13 @@ def _pin_hotkeys(own: Element) -> None:
 def _pin_categories(own: Element) -> None:
     """Writes down the built-in exports' class ids, which our choices would otherwise shift."""
     tags = find(own, "Label", "Choice")
-    pinned = {_name(tag) for tag in tags if tag.get("category")}
+    pinned = {stored_name(tag) for tag in tags if tag.get("category")}
     taken = {tag.get("category") for tag in tags}
     free = (str(number) for number in range(len(tags) + 1) if str(number) not in taken)
     # One tag for each name, or the exports list it twice.
-    unpinned = {_name(tag): tag for tag in reversed(tags)}
+    unpinned = {stored_name(tag): tag for tag in reversed(tags)}
     for name, number in zip(sorted(unpinned.keys() - pinned), free, strict=False):
         unpinned[name].set("category", number)
-
-
-def _name(tag: Element) -> str:
-    return tag.get("alias") or tag.get("value", "")
 
 
 def _text(root: Element) -> str:
