@@ -135,3 +135,10 @@ def test_comments_around_the_config_are_kept():
 def test_a_repeated_label_is_one_class(again):
     config = SEPARATE.replace("</Labels>", f"{again}</Labels>")
     assert (interface_of(config).classes, category_ids(config)) == (["a", "b"], [0, 1])
+
+
+def test_a_point_under_the_same_labels_does_not_spoil_the_boxes():
+    interface, box = interface_of(SEPARATE), Box((0.0, 0.0, 0.5, 0.5), 1)
+    point = {"id": "p", "from_name": "l", "value": {"x": 5, "y": 5, "width": 1, "labels": ["a"]}}
+    result = [*prediction_result(Ask(Kind.BOXES, 1, (box,)), interface), point]
+    assert read_image_answer(result, 1, interface).boxes == (box,)

@@ -17,11 +17,10 @@ def read_image_answer(result: list[Json], image: int, interface: Interface) -> A
     labels = {name: index for index, name in enumerate(interface.classes)}
     regions: dict[object, dict[str, Json]] = defaultdict(dict)  # a shape and its label share an id
     for position, item in enumerate(result):
-        region = regions[item.get("id", position)]
-        # Imported results may repeat an id for boxes that have nothing to do with each other.
-        (regions[position,] if item.get("from_name") in region else region)[
-            item.get("from_name", "")
-        ] = item
+        key, control = item.get("id", position), item.get("from_name", "")
+        if control in regions[key]:  # imported results may give unrelated boxes one id
+            key = (key, position)
+        regions[key][control] = item
 
     def label_of(region: dict[str, Json], control: str) -> int | None:
         value = region[control]["value"] if control in region else {}
@@ -31,7 +30,8 @@ def read_image_answer(result: list[Json], image: int, interface: Interface) -> A
     boxes, clicks, predrawn, accepted = [], [], 0, 0
     for region in regions.values():
         shape = region.get(interface.box_control) or region.get(interface.label_control)
-        if shape and "width" in shape["value"] and (xyxy := _bounds(shape)):
+        # A Labels tag may also serve points, which have a width but no height.
+        if shape and "height" in shape["value"] and (xyxy := _bounds(shape)):
             boxes.append(Box(xyxy, label_of(region, interface.label_control)))
             if offered := PREDRAWN.fullmatch(str(shape.get("id"))):
                 predrawn = int(offered[1])
