@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from label_studio_sdk import LabelStudio
 
+from askbox.environment import Environment
 from askbox.errors import UnreadableImage
 from askbox.ml_backend import fetch
 from askbox.ml_backend.app import create_app
@@ -54,6 +55,15 @@ def test_the_token_goes_to_label_studio_alone(start_server):
         with pytest.raises(UnreadableImage, match="ASKBOX_IMAGE_HOSTS"):
             fetch_image(studio, 7, address)
     assert (own.tokens, storage.tokens) == (["Token secret"] * 3, [None] * 2)
+
+
+def test_a_label_studio_on_loopback_is_not_reached_through_a_proxy(start_server, monkeypatch):
+    own, proxy = start_server({}), start_server({})
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
+    environment = Environment(label_studio_url=own.url, label_studio_api_key="secret")
+    Studio.from_environment(environment).send("GET", "projects/")
+    assert (own.tokens, proxy.tokens) == (["Token secret"], [])
 
 
 def test_a_bad_image_is_told_from_an_outage(start_server, tmp_path, monkeypatch):

@@ -9,19 +9,19 @@ from werkzeug.exceptions import HTTPException
 
 from askbox.errors import AskboxError
 from askbox.label_config.interface import parse, read_interface
+from askbox.ml_backend.client import LOOPBACK_NAMES
 from askbox.ml_backend.predict import predict
 from askbox.ml_backend.publish import Version
 from askbox.ml_backend.worker import Worker
 
 MAX_REQUEST_BYTES = 64_000_000
-LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 
 
 def create_app(worker: Worker, password: str | None = None) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     if password is None:  # or a web page could reach us by pointing its own name at loopback
-        app.config["TRUSTED_HOSTS"] = LOOPBACK_NAMES
+        app.config["TRUSTED_HOSTS"] = list(LOOPBACK_NAMES)
 
     def model_version(project_id: int | None) -> str:
         watch = worker.watches.get(project_id or 0)

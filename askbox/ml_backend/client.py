@@ -14,6 +14,7 @@ from askbox.errors import AskboxError
 from askbox.label_config.predictions import Json
 
 TIMEOUT = httpx.Timeout(120, connect=5)  # seconds
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 BAD_TOKEN = (
     "Label Studio refused the token. Set LABEL_STUDIO_API_KEY to one from Account & Settings."
 )
@@ -31,7 +32,7 @@ class Studio:
     def __init__(self, sdk: LabelStudio) -> None:
         self._wrapper = sdk._client_wrapper
         self.url = httpx.URL(self._wrapper.get_base_url().rstrip("/") + "/")
-        self.http = httpx.Client(timeout=TIMEOUT)
+        self.http = _http_client()
 
     @classmethod
     def from_environment(cls, environment: Environment) -> "Studio":
@@ -43,7 +44,12 @@ class Studio:
         if not url.lower().startswith(("http://", "https://")):
             raise AskboxError(f"LABEL_STUDIO_URL must start with http:// or https://, not {url!r}.")
         with _explained(url):
-            return cls(LabelStudio(base_url=url.rstrip("/") + "/", api_key=key.get_secret_value()))
+            sdk = LabelStudio(
+                base_url=url.rstrip("/") + "/",
+                api_key=key.get_secret_value(),
+                httpx_client=_http_client(),
+            )
+            return cls(sdk)
 
     def credentials(self) -> dict[str, str]:
         """Fresh headers: the access token behind a personal token lasts five minutes."""
@@ -117,6 +123,12 @@ class Studio:
 
 def task_filter(field: str, operator: str, kind: str, value: Any) -> Json:
     return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
+
+
+def _http_client() -> httpx.Client:
+    """A proxy from the environment cannot reach our loopback, and must not see its token."""
+    direct = dict.fromkeys(f"all://{name}" for name in LOOPBACK_NAMES)
+    return httpx.Client(timeout=TIMEOUT, mounts=direct)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import getproxies
 
 import httpx
 from filelock import FileLock, Timeout
@@ -97,19 +98,14 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
             "DJANGO_DB": "sqlite",
         }
         command = [sys.executable, "-c", "from label_studio.server import main; main()", "start"]
-        command += [
-            "--no-browser",
-            "--enable-legacy-api-token",
-            "--internal-host",
-            HOST,
-            "--port",
-            str(port),
-        ]
+        command += ["--no-browser", "--enable-legacy-api-token"]
+        command += ["--internal-host", HOST, "--port", str(port)]
         process = subprocess.Popen(
             command,
             env={
                 **os.environ,
                 **{f"LABEL_STUDIO_{name}": value for name, value in options.items()},
+                "no_proxy": f"{HOST},{getproxies().get('no', '')}",  # for its calls to the backend
             },
             cwd=folder,
             stdin=subprocess.DEVNULL,
