@@ -66,6 +66,13 @@ def test_a_label_studio_on_loopback_is_not_reached_through_a_proxy(start_server,
     assert (own.tokens, proxy.tokens) == (["Token secret"], [])
 
 
+def test_spaces_around_an_address_are_ignored(start_server):
+    own = start_server({"/a.jpg": (302, "/moved"), "/moved": (404, "")})
+    studio = Studio(LabelStudio(base_url=own.url, api_key="secret"))
+    with pytest.raises(UnreadableImage, match="404"):  # so exactly /a.jpg was asked for
+        fetch_image(studio, 1, f" {own.url}/a.jpg\r\n")
+
+
 def test_a_bad_image_is_told_from_an_outage(start_server, tmp_path, monkeypatch):
     own = start_server({"/gone": (404, ""), "/loop": (302, "/loop"), "/busy": (503, "")})
     studio = Studio(LabelStudio(base_url=own.url, api_key="secret"))

@@ -21,6 +21,7 @@ def fetch_image(
     studio: Studio, task_id: int, address: str, private_hosts: Collection[str] = ()
 ) -> bytes:
     """Raises UnreadableImage, or StudioError where the fault is not this image's."""
+    address = address.strip()  # as a browser does
     scheme = address.partition(":")[0].lower()
     try:
         if scheme == "data":
