@@ -3,6 +3,7 @@
 import base64
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from label_studio_sdk import LabelStudio
@@ -13,7 +14,7 @@ from askbox.ml_backend import fetch
 from askbox.ml_backend.app import create_app
 from askbox.ml_backend.client import Studio, StudioError
 from askbox.ml_backend.fetch import fetch_image
-from askbox.ml_backend.worker import Worker
+from askbox.ml_backend.worker import Watch, Worker
 
 
 @pytest.fixture
@@ -96,6 +97,18 @@ def test_a_cold_backend_answers():
     assert client().get("/health").json["status"] == "UP"
     assert client().post("/setup", json={"project": "3.17"}).json == {"model_version": "askbox-0"}
     assert client().post("/predict", json={"tasks": [{"id": 1}]}).json == {"results": [[]]}
+
+
+def test_only_an_edit_makes_the_worker_read_the_model_settings():
+    worker = Worker(studio=None, environment=None, networks=None)
+    watch = worker.watches[3] = Watch(SimpleNamespace(fields={"model_version": ""}))
+    edits = []
+    for text in (None, '{"teach_objects": 5}', '{"teach_objects": 5}', ""):
+        watch.settings_edited = False
+        body = {"project": "3.17", "extra_params": text}
+        create_app(worker).test_client().post("/setup", json=body)
+        edits.append(watch.settings_edited)
+    assert edits == [False, True, False, True]
 
 
 def test_setup_names_the_missing_tag_in_the_status_line():

@@ -60,7 +60,9 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
         body = _body()
         if isinstance(body.get("schema"), str):
             read_interface(parse(body["schema"]))
-        return {"model_version": model_version(_project_id(body))}
+        if project_id := _project_id(body):
+            worker.notice_extra_params(project_id, body.get("extra_params"))
+        return {"model_version": model_version(project_id)}
 
     @app.post("/predict")
     def predictions() -> ResponseReturnValue:

@@ -51,6 +51,8 @@ class Watch:
     retry_at: float = 0.0
     retry_images_at: float = 0.0
     prefetched: object = None  # the circumstances in which no features were missing
+    extra_params: object = None  # as Label Studio last sent them
+    settings_edited: bool = True
 
 
 class Worker(threading.Thread):
@@ -69,6 +71,13 @@ class Worker(threading.Thread):
         if project_id in self.watches:
             self._requested.add(project_id)
         self.wake()
+
+    def notice_extra_params(self, project_id: int, extra_params: object) -> None:
+        """Only a change counts: reading the model settings makes Label Studio send them again."""
+        watch = self.watches.get(project_id)
+        if watch and watch.extra_params != extra_params:
+            watch.extra_params, watch.settings_edited = extra_params, True
+            self.wake()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -127,6 +136,10 @@ class Worker(threading.Thread):
                 != project.fields["label_config"]
             ):
                 project.change_state(lambda state: state)  # the classes were edited
+            if watch.settings_edited:  # they decide when the next round is due
+                watch.settings_edited = False
+                if problem := project.adopt_extra_params():
+                    log.warning("Project %d: %s", project.id, problem)
             project.sync()
             if needs_repair(project):
                 repair(project)

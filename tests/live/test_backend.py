@@ -36,7 +36,7 @@ def test_protocol_settings_and_several_projects(site):
         )
 
     edit_model_settings('{"gamma": 0.4, "teach_objects": 5}')
-    assert status(project)["settings"]["gamma"] == 0.4
+    eventually(lambda: project.reload() or project.state.settings.gamma == 0.4, "the edit")
     edit_model_settings('{"gamma": 4, "teach_objects": 6}')
     now = status(project)
     assert (now["settings"]["gamma"], now["settings"]["teach_objects"]) == (0.4, 5)
