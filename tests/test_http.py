@@ -10,10 +10,12 @@ from label_studio_sdk import LabelStudio
 
 from askbox.environment import Environment
 from askbox.errors import UnreadableImage
+from askbox.files import write_atomically
 from askbox.ml_backend import fetch
 from askbox.ml_backend.app import create_app
 from askbox.ml_backend.client import Studio, StudioError
 from askbox.ml_backend.fetch import fetch_image
+from askbox.ml_backend.registration import address_file, local_backend_url
 from askbox.ml_backend.worker import Watch, Worker
 
 
@@ -87,6 +89,16 @@ def test_a_bad_image_is_told_from_an_outage(start_server, tmp_path, monkeypatch)
             fetch_image(studio, 1, address)
     with pytest.raises(StudioError):
         fetch_image(studio, 1, "/busy")
+
+
+def test_connect_finds_only_the_backend_of_its_own_label_studio(tmp_path, monkeypatch):
+    def project_at(url):
+        return SimpleNamespace(studio=Studio(LabelStudio(base_url=url, api_key="secret")))
+
+    monkeypatch.setenv("ASKBOX_HOME", str(tmp_path))
+    write_atomically(address_file(project_at("http://127.0.0.1:1").studio), b"http://127.0.0.1:3")
+    assert local_backend_url(project_at("http://localhost:1/")) == "http://127.0.0.1:3"
+    assert local_backend_url(project_at("http://localhost:2")) is None
 
 
 def client(password=None):

@@ -2,13 +2,14 @@
 
 import base64
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 
 from askbox.environment import home
 from askbox.errors import AskboxError
 from askbox.label_config.predictions import Json
-from askbox.ml_backend.client import StudioError
+from askbox.ml_backend.client import Studio, StudioError
 from askbox.ml_backend.project import BACKEND_TITLE, Project
 
 USER = "askbox"  # for basic authentication
@@ -18,15 +19,16 @@ class BackendRefused(AskboxError):
     """Label Studio will not, or cannot, call the backend."""
 
 
-def address_file() -> Path:
-    """Holds the URL of the backend that is running from this home folder."""
-    return home() / "backend-url"
+def address_file(studio: Studio) -> Path:
+    """Holds the URL of the backend that is running for this Label Studio."""
+    host = "localhost" if _is_local(studio) else quote(studio.url.host, safe="")
+    return home() / "backends" / f"{host}-{studio.url.port or studio.url.scheme}"
 
 
 def local_backend_url(project: Project) -> str | None:
     """Where a Label Studio on this machine would reach the backend that runs here, if both do."""
-    is_local = project.studio.url.host in ("localhost", "127.0.0.1", "::1")
-    return address_file().read_text() if is_local and address_file().exists() else None
+    path = address_file(project.studio)
+    return path.read_text() if _is_local(project.studio) and path.exists() else None
 
 
 def register(project: Project, url: str) -> None:
@@ -70,6 +72,10 @@ def unregister(project: Project) -> None:
         for webhook in _webhooks(project, backend["url"]):  # it would outlive its backend
             project.studio.call("DELETE", f"webhooks/{webhook['id']}/")
         project.studio.call("DELETE", f"ml/{backend['id']}")
+
+
+def _is_local(studio: Studio) -> bool:
+    return studio.url.host in ("localhost", "127.0.0.1", "::1")
 
 
 def _webhook_url(backend_url: str) -> str:

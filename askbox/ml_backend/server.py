@@ -49,12 +49,12 @@ def running_backend(
     host, port = listener.getsockname()[:2]
     host = "127.0.0.1" if host == "0.0.0.0" else "::1" if host == "::" else host
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    write_atomically(address_file(), url.encode())
+    write_atomically(address_file(studio), url.encode())
     worker.start()
     try:
         yield url
     finally:
-        address_file().unlink(missing_ok=True)
+        address_file(studio).unlink(missing_ok=True)
         worker.stop()
         for watch in worker.watches.values():
             report_activity(watch.project, None)
