@@ -1,6 +1,5 @@
 """The commands that keep running."""
 
-import re
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -25,10 +24,7 @@ from askbox.studio import folder as folders
 from askbox.studio.process import HOST, local_studio
 
 SAMPLE_IMAGES = 120
-SAMPLE_SETTINGS = {
-    "teach_objects": 15,
-    "round_minutes": 2,
-}  # so that a visitor soon sees each stage
+SAMPLE_SETTINGS = {"teach_objects": 15, "round_minutes": 2}  # a visitor soon sees each stage
 
 
 def serve(
@@ -55,8 +51,8 @@ def up(
         Path | None, typer.Argument(help="Your images. They are read where they are.")
     ] = None,
     labels: Annotated[
-        str, typer.Option(help="The classes, as in cat,dog. Needed the first time.")
-    ] = "",
+        list[str] | None, typer.Option(help="The classes, as in cat,dog. Needed the first time.")
+    ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Use generated images.")] = False,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Label Studio's port.")] = 8080,
     studio_dir: Annotated[
@@ -75,8 +71,10 @@ def up(
     studio_dir = (
         (studio_dir or Path(platformdirs.user_data_dir("askbox-studio"))).expanduser().absolute()
     )
-    classes = list(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,;\n]", labels)))))
+    classes = folders.class_names(",".join(labels or []))
     if folder is None:
+        if classes:
+            raise AskboxError("--sample has classes of its own. Leave out --labels.")
         folder, classes = studio_dir / "sample" / "images", generated.CLASSES
         if not (studio_dir / "sample" / "shapes.json").exists():
             generated.write_sample(studio_dir / "sample", "shapes", SAMPLE_IMAGES)

@@ -101,9 +101,9 @@ def category_ids(config: str) -> list[int]:
 
 def _labels(classes: Sequence[str], first_colour: int) -> list[Element]:
     for name in classes:
-        if re.search(r"\$[\w\[\].{}]|[\x00-\x1f]", name):
+        if re.search(r"\$[\w\[\].{}]|[\x00-\x1f\ud800-\udfff\ufffe\uffff]", name):
             raise AskboxError(
-                f"Label Studio cannot show the class {name!r}: drop its $ or control character."
+                f"Label Studio cannot show the class {name!r}: drop its $ or unprintable character."
             )
     return [
         E.Label(value=name, background=COLOURS[i % len(COLOURS)])

@@ -1,6 +1,8 @@
 """A folder of images as a Label Studio project. The images stay where they are."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -17,6 +19,19 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")  # what a browser 
 UNSHOWABLE = (".tif", ".tiff", ".heic")
 IMPORT_BATCH = 1000
 NO_CLASSES = "Name the classes to find, as in --labels cat,dog."
+SEPARATORS = r"[,;\r\n\uff0c\uff1b\u3001\u060c]"  # with those of CJK and Arabic keyboards
+
+
+def class_names(typed: str) -> list[str]:
+    """From a list that was typed, or pasted from a file."""
+    names = re.split(SEPARATORS, unicodedata.normalize("NFC", typed).replace("\N{BOM}", ""))
+    return list(dict.fromkeys(filter(None, map(str.strip, names))))
+
+
+def new_classes(typed: Sequence[str], present: Sequence[str]) -> list[str]:
+    """A name that differs from a class only in letter case is that class, unless both are typed."""
+    retyped = {name.casefold() for name in present if name not in typed}
+    return [name for name in typed if name not in present and name.casefold() not in retyped]
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -50,7 +65,7 @@ def open_project(
         storages = studio.call("GET", "storages/localfiles/", project=number)
         if any(Path(storage["path"]).name == link.name for storage in storages):
             project = Project(studio, number, environment)
-            if added := [name for name in classes if name not in project.interface.titles]:
+            if added := new_classes(classes, project.interface.titles):
                 project.update(label_config=with_classes(project.fields["label_config"], added))
             return project
 

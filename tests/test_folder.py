@@ -1,0 +1,34 @@
+"""What `askbox up` makes of a folder and of typed class names."""
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from askbox.cli import app
+from askbox.studio import folder
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        " café, big 猫,",
+        "café;big 猫;café",
+        "\ufeffcafé\r\n\r\nbig 猫\r\n",
+        "cafe\u0301\uff0cbig 猫",
+        "café\u3001big 猫",
+    ],
+)
+def test_class_names_are_read_as_people_type_them(typed):
+    assert folder.class_names(typed) == ["café", "big 猫"]
+
+
+def test_resuming_in_another_letter_case_adds_no_class():
+    assert folder.new_classes(["Cat", "DOG", "ant"], ["cat", "dog"]) == ["ant"]
+    assert folder.new_classes(["a", "A"], ["a"]) == ["A"]
+
+
+@pytest.mark.parametrize("bad", ["$image", "caf\udce9"], ids=["variable", "not UTF-8"])
+def test_every_labels_option_is_read_and_checked(bad, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    options = ["--labels", bad, "--labels", "dog", "--studio-dir", str(tmp_path / "studio")]
+    assert "cannot show" in str(CliRunner().invoke(app, ["up", str(tmp_path), *options]).exception)
