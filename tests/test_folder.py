@@ -1,10 +1,13 @@
 """What `askbox up` makes of a folder and of typed class names."""
 
+from pathlib import Path
+
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
 from askbox.cli import app
+from askbox.errors import UnreadableImage
 from askbox.studio import folder
 
 
@@ -32,3 +35,19 @@ def test_every_labels_option_is_read_and_checked(bad, tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
     options = ["--labels", bad, "--labels", "dog", "--studio-dir", str(tmp_path / "studio")]
     assert "cannot show" in str(CliRunner().invoke(app, ["up", str(tmp_path), *options]).exception)
+
+
+def test_no_picture_is_passed_over_in_silence(tmp_path):
+    names = ["a.AVIF", "b.heif", "c.jfif"]
+    for name in [*names, "notes.txt", "._c.jfif"]:
+        (tmp_path / name).touch()
+    assert folder.image_files(tmp_path) == list(map(Path, names))
+
+
+def test_an_image_that_could_not_be_fetched_gets_no_task(tmp_path, monkeypatch):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    folder.check_image(tmp_path, Path("a.png"))
+    monkeypatch.setattr(folder, "MAX_IMAGE_BYTES", 10)
+    for name, reason in (("a.png", "larger than"), ("caf\udce9.png", "not UTF-8")):
+        with pytest.raises(UnreadableImage, match=reason):
+            folder.check_image(tmp_path, Path(name))

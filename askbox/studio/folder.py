@@ -12,11 +12,12 @@ from askbox.errors import AskboxError, UnreadableImage
 from askbox.images import content_digest, decode
 from askbox.label_config.templates import new_config, with_classes
 from askbox.ml_backend.client import Studio
+from askbox.ml_backend.fetch import MAX_IMAGE_BYTES
 from askbox.ml_backend.project import Project
 from askbox.progress import Track
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")  # what a browser can show
-UNSHOWABLE = (".tif", ".tiff", ".heic")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif")  # for browsers
+UNSHOWABLE = (".tif", ".tiff", ".heic", ".heif")
 IMPORT_BATCH = 1000
 NO_CLASSES = "Name the classes to find, as in --labels cat,dog."
 SEPARATORS = r"[,;\r\n\uff0c\uff1b\u3001\u060c]"  # with those of CJK and Arabic keyboards
@@ -84,6 +85,17 @@ def open_project(
     return Project(studio, number, environment)
 
 
+def check_image(folder: Path, path: Path) -> None:
+    """Raises UnreadableImage or OSError unless both an annotator and askbox can see it."""
+    if path.suffix.lower() in UNSHOWABLE:
+        raise UnreadableImage("browsers cannot show this format")
+    if re.search(r"[\ud800-\udfff]", str(path)):
+        raise UnreadableImage("its name is not UTF-8, so Label Studio cannot serve it")
+    if (folder / path).stat().st_size > MAX_IMAGE_BYTES:
+        raise UnreadableImage(f"larger than {MAX_IMAGE_BYTES:,} bytes")
+    decode((folder / path).read_bytes())
+
+
 def import_new(
     project: Project, link: Path, files: Sequence[Path], track: Track
 ) -> dict[Path, str]:
@@ -97,9 +109,7 @@ def import_new(
     tasks, skipped = [], {}
     for path in track([path for path in files if urls[path] not in present], "Checking images"):
         try:
-            if path.suffix.lower() in UNSHOWABLE:
-                raise UnreadableImage("browsers cannot show this format")
-            decode((link / path).read_bytes())
+            check_image(link, path)
             tasks.append({project.interface.image_key: urls[path]})
         except (UnreadableImage, OSError) as error:
             skipped[path] = str(error)
