@@ -13,6 +13,7 @@ from askbox.label_config.own_tasks import follow_up_data, question_data
 from askbox.label_config.predictions import prediction_result
 from askbox.label_config.templates import new_config
 from askbox.label_config.work import read_work
+from askbox.ml_backend.adoption import needing_boxes
 from askbox.settings import Settings
 from askbox.situation import Situation
 
@@ -171,3 +172,14 @@ def test_teaching_is_sized_in_objects_and_ends_when_images_run_out():
     assert replace(start, answers=boxed(40, 40, 0)).is_teaching
     assert not replace(start, answers=boxed(20, 20, 10)).is_teaching
     assert not replace(start, images=[0], answers=boxed(1)).is_teaching
+
+
+def test_an_unusable_answer_to_a_question_does_not_cost_its_image_a_box_task():
+    point = {"from_name": names.POINT_LABEL, "value": {"x": 10, "y": 20, "labels": ["dog"]}}
+    now = situation(
+        task(1, annotation(*CLICK_MODE, point)),
+        task(2, annotation(*CLICK_MODE, point)),
+        question(3, Kind.CLASS, annotation(choice(names.CLASS, "a removed class"))),
+        task(4, annotation(was_cancelled=True), data=follow_up_data(2, task(2)["data"], INTERFACE)),
+    )
+    assert needing_boxes(now) == [1]

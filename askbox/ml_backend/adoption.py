@@ -7,15 +7,18 @@ from functools import partial
 
 import httpx
 
+from askbox.answers import Kind
 from askbox.errors import AskboxError
 from askbox.label_config.interface import CLICK_IMAGE, QUESTION_IMAGE
 from askbox.label_config.own_tasks import follow_up_data
+from askbox.label_config.predictions import Json
 from askbox.label_config.state import State
 from askbox.label_config.templates import wrap
 from askbox.ml_backend.client import StudioError, task_filter
 from askbox.ml_backend.project import BACKEND_TITLE, Project
 from askbox.ml_backend.publish import QUEUE_FIELDS, Version, repair
 from askbox.ml_backend.registration import register, unregister
+from askbox.situation import Situation
 
 BOXED_TAB = "Boxed images"
 
@@ -120,9 +123,7 @@ def disconnect(project: Project) -> tuple[int, int]:
             )
 
     project.sync()
-    situation = project.situation()
-    sent_back = {ask.image for ask in (*situation.pending, *situation.skipped)}
-    only_clicked = [i for i, each in situation.known.items() if each.clicks and i not in sent_back]
+    only_clicked = needing_boxes(project.situation())
     if only_clicked:
         tasks = [
             {"data": follow_up_data(i, project.work.data[i], project.interface)}
@@ -137,6 +138,13 @@ def disconnect(project: Project) -> tuple[int, int]:
         _restore_version(project, state.before.get("model_version"))
     project.ledger.set_note("queue", {})
     return len(unanswered), len(only_clicked)
+
+
+def needing_boxes(situation: Situation) -> list[int]:
+    """Images that were only clicked and have not come back for boxes."""
+    asked = (*situation.pending, *situation.skipped)
+    sent_back = {ask.image for ask in asked if ask.kind is Kind.BOXES}
+    return [i for i, each in situation.known.items() if each.clicks and i not in sent_back]
 
 
 def _restore_version(project: Project, version: str | None) -> None:
@@ -157,8 +165,8 @@ def _add_tab(project: Project, first: bool) -> None:
             for name in (CLICK_IMAGE, QUESTION_IMAGE)
         ),
     ]
-    tabs = [{"title": "All tasks"}] * first  # the first tab is the one that opens
-    tabs.append({"title": BOXED_TAB, "filters": {"conjunction": "and", "items": items}})  # type: ignore[dict-item]
+    tabs: list[Json] = [{"title": "All tasks"}] * first  # the first tab is the one that opens
+    tabs.append({"title": BOXED_TAB, "filters": {"conjunction": "and", "items": items}})
     for tab in tabs:
         project.studio.call(
             "POST",
