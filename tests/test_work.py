@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance
+from askbox.errors import AskboxError
 from askbox.exports.dataset import file_stem, labelled_image
 from askbox.label_config import interface as names
 from askbox.label_config.own_tasks import follow_up_data, question_data
@@ -14,6 +16,7 @@ from askbox.label_config.predictions import prediction_result
 from askbox.label_config.templates import new_config
 from askbox.label_config.work import read_work
 from askbox.ml_backend.adoption import needing_boxes
+from askbox.ml_backend.export import export_coco
 from askbox.settings import Settings
 from askbox.situation import Situation
 
@@ -183,3 +186,9 @@ def test_an_unusable_answer_to_a_question_does_not_cost_its_image_a_box_task():
         task(4, annotation(was_cancelled=True), data=follow_up_data(2, task(2)["data"], INTERFACE)),
     )
     assert needing_boxes(now) == [1]
+
+
+def test_clashing_categories_stop_an_export_before_it_starts(tmp_path):
+    config = new_config(["cat", "dog"]).replace("<Label ", '<Label category="1" ')
+    with pytest.raises(AskboxError, match="same category"):
+        export_coco(SimpleNamespace(fields={"label_config": config}), None, tmp_path, False, None)

@@ -32,6 +32,7 @@ def export_coco(
     project: Project, networks: Pretrained, folder: Path, partial: bool, track: Track
 ) -> Exported:
     coco.check_destination(folder)
+    ids = category_ids(project.fields["label_config"])
     project.sync()
     situation, store = project.situation(), feature_store(project, networks)
     problems = dict(project.work.problems)
@@ -59,6 +60,5 @@ def export_coco(
         except UnreadableImage as error:
             problems[number] = f"image skipped: {error}"
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    ids = category_ids(project.fields["label_config"])
     coco.write_annotations(folder, entries, list(zip(ids, project.interface.titles, strict=True)))
     return Exported(entries, len(situation.known) - len(entries), problems)
