@@ -36,6 +36,6 @@ def main() -> None:
     log.propagate = False
     try:
         app()
-    except (AskboxError, OSError, sqlite3.OperationalError) as error:
+    except (AskboxError, OSError, sqlite3.DatabaseError) as error:
         warn(f"askbox: {error}")
         sys.exit(1)

@@ -18,7 +18,8 @@ class Format(StrEnum):
 def train(project_id: ProjectId) -> None:
     """Run one round now: train, choose the next tasks and publish them."""
     project = open_project(project_id)
-    project.connected_state()
+    if problem := project.adopt_extra_params():
+        warn(problem)
     from askbox.ml_backend.rounds import train_and_publish
 
     with in_charge_of(project):

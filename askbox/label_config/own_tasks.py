@@ -9,7 +9,7 @@ import io
 from typing import Any
 
 from PIL import Image, ImageDraw
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from askbox.answers import Ask, Box, Kind, Xyxy
 from askbox.errors import AskboxError
@@ -45,7 +45,12 @@ def read_marker(data: Json) -> Marker | None:
         return None
     if marker.get("format") != TASK_FORMAT:
         raise AskboxError("This project holds tasks from a newer askbox. Upgrade askbox.")
-    return Marker.model_validate(marker)
+    try:
+        return Marker.model_validate(marker)
+    except ValidationError as error:
+        raise AskboxError(
+            f"A question about task {marker['source_task']!r} has damaged data. Delete it."
+        ) from error
 
 
 def image_url(data: Json, key: str) -> str | None:

@@ -88,7 +88,8 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
 
     if backend_url:
         backend = project.our_backend()
-        if backend is None or backend["url"] != backend_url:
+        # An error there is what a changed password looks like.
+        if backend is None or backend["url"] != backend_url or backend["state"] == "ER":
             summary = (
                 f'Register {backend_url} as the ML backend "{BACKEND_TITLE}", with its webhook'
             )

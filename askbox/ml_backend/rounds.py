@@ -42,8 +42,7 @@ def train_and_publish(
     """The caller holds the project's "queue" lock."""
     started = time.monotonic()
     project.reload()
-    if problem := project.adopt_extra_params():
-        log.warning("Project %d: %s", project.id, problem)
+    project.adopt_extra_params()
     project.change_state(lambda state: state)
     project.sync()
     published = latest_version(project) or Version(0)

@@ -15,7 +15,7 @@ from urllib.request import getproxies
 
 import httpx
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
@@ -97,7 +97,7 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
             "HOST": "",
             "DJANGO_DB": "sqlite",
         }
-        command = [sys.executable, "-c", "from label_studio.server import main; main()", "start"]
+        command = [sys.executable, "-m", "askbox.studio.tethered", "start"]
         command += ["--no-browser", "--enable-legacy-api-token"]
         command += ["--internal-host", HOST, "--port", str(port)]
         process = subprocess.Popen(
@@ -108,25 +108,29 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
                 "no_proxy": f"{HOST},{getproxies().get('no', '')}",  # for its calls to the backend
             },
             cwd=folder,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             start_new_session=True,  # Ctrl-C must stop our worker first
         )
-        try:
-            yield LocalStudio(folder, f"http://{HOST}:{port}", login, process)
-        finally:
-            process.terminate()
+        with process:
             try:
-                process.wait(STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
+                yield LocalStudio(folder, f"http://{HOST}:{port}", login, process)
+            finally:
+                process.terminate()
+                try:
+                    process.wait(STOP_SECONDS)
+                except subprocess.TimeoutExpired:
+                    process.kill()
 
 
 def _login(path: Path) -> Login:
     if not path.exists():
         write_atomically(path, Login().model_dump_json(indent=2).encode(), private=True)
-    return Login.model_validate_json(path.read_bytes())
+    try:
+        return Login.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise AskboxError(f"{path} is damaged. Restore it from a backup.") from error
 
 
 def _check_free(port: int) -> None:

@@ -55,7 +55,8 @@ class Session:
             before = rounds(project)
             project.studio.call("POST", f"ml/{project.our_backend()['id']}/train", {})
         eventually(lambda: rounds(project) > before, "the round")
-        askbox("settings", project.id, "round_minutes=600")
+        # A round that starts by itself, as when the queue runs low, must add no questions.
+        askbox("settings", project.id, "round_minutes=600", "policy=hard-switch")
         self.answer()
 
 
@@ -127,9 +128,8 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         assert not status(project)["hard_switch"]
         session.next_round("policy=hard-switch", "gamma=1", "gain_minutes=0.2")
         assert status(project)["hard_switch"]
-        session.answer_until(lambda served: not served.ask.kind.is_question)
+        session.answer_until(lambda served: served.task in teaching_order)
         assert editor.served.ask.kind is Kind.BOXES
-        assert editor.served.task in teaching_order
         assert version_of(editor.served) == f"askbox-{rounds(project)}"
         session.answer("hard-switch")
 

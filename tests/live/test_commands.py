@@ -10,9 +10,10 @@ import pytest
 from askbox.environment import Environment
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
+from askbox.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator
 from benchmarks.live_loop import free_port
-from tests.live.support import refusal, running, status
+from tests.live.support import PATIENCE_SECONDS, refusal, running, status
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -86,3 +87,10 @@ def test_a_personal_token_reads_tasks_and_images_and_is_renewed(site, shapes):
     project.studio._wrapper._tokens_client._access_token = None  # as after five minutes
     assert project.read(image) == shapes.read(1)
     assert project.studio.credentials() != first
+
+
+def test_label_studio_ends_when_its_parent_lets_go(fresh_studio_dir):
+    with local_studio(fresh_studio_dir(), free_port()) as local:
+        local.process.stdin.close()  # as the system does for a killed process
+        assert local.process.wait(PATIENCE_SECONDS) == 1
+    assert "Traceback" not in (local.folder / "server.log").read_text()
