@@ -18,6 +18,8 @@ from askbox.progress import Track, silently
 from askbox.selectors.cem import Labelled
 from askbox.selectors.costs import PROFILES
 from askbox.selectors.evidence import Evidence
+from askbox.selectors.gain import Tally
+from askbox.selectors.mix import Mix
 from askbox.selectors.planner import Planner
 from askbox.selectors.policies import POLICIES
 from askbox.selectors.switches import gains, hard_switch
@@ -25,68 +27,99 @@ from askbox.selectors.teaching import shuffled
 from askbox.situation import Situation
 from askbox.validation import validate
 
-MAX_OBSERVED = 300  # images scored in a round; a larger pool rotates through
+MIN_OBSERVED, MAX_OBSERVED = 150, 1000  # images scored in a round; a larger pool rotates through
+OBSERVED_PER_PICK = 4
 MAX_LABELLED_NODES_FROM = 600  # images
 SAME_BOX_IOU = 0.5  # a detection this close to a box that was asked about is not asked again
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Lesson:
+    known: dict[int, Knowledge]  # the answers whose images could be read
     trained: Trained
     evidence: Evidence
     hard_switch: bool
-    asks: list[Ask]  # in order, to follow the pending ones
-    unreadable: dict[int, str]  # images that were skipped, and why
+    unreadable: dict[int, str]  # images that were skipped, and why; `choose` adds to them
 
 
-def run_round(
-    situation: Situation,
-    store: FeatureStore,
-    track: Track = silently,
-    observe_at_least: int = MAX_OBSERVED,
-) -> Outcome:
-    """Scores the images whose features are cached, and computes more up to `observe_at_least`."""
+def study(situation: Situation, store: FeatureStore, track: Track = silently) -> Lesson:
+    """The first half of a round: trains a model and measures it."""
     unreadable: dict[int, str] = {}
     known, trained = learn(situation, store, track, unreadable)
-    settings, model = situation.settings, trained.model
+    settings = situation.settings
     evidence = validate(trained, known, store, PROFILES[settings.profile], track)
+    switched = settings.hard_switch
     if POLICIES[settings.policy].hard_switch and evidence.map50 is not None:
         curve = [*situation.curve, (situation.seconds, evidence.map50)]
-        if hard_switch(gains(curve, 60 * settings.gain_minutes), settings.gamma):
-            settings = settings.changed({"hard_switch": True})
-    if situation.is_teaching:
-        return Outcome(
-            trained, evidence, settings.hard_switch, situation.teaching_queue(), unreadable
-        )
+        switched |= hard_switch(gains(curve, 60 * settings.gain_minutes), settings.gamma)
+    return Lesson(known, trained, evidence, switched, unreadable)
 
-    pool = shuffled(situation.incomplete, settings.seed, situation.round)
-    pool.sort(key=lambda image: not store.has(image, model.recipe))
-    asked = _asked(situation, known)
-    found, signatures = {}, {}
-    cached = sum(store.has(image, model.recipe) for image in pool[:MAX_OBSERVED])
-    observed = _readable(
-        pool[: max(cached, observe_at_least)], store, model.recipe, track, unreadable
+
+def choose(
+    situation: Situation,
+    lesson: Lesson,
+    store: FeatureStore,
+    track: Track = silently,
+    compute_at_most: int = MAX_OBSERVED,
+) -> list[Ask]:
+    """The second half: the tasks that follow the pending ones, in order.
+
+    It scores images whose features are cached, and computes more up to `compute_at_most` in all.
+    """
+    if situation.is_teaching:
+        return situation.teaching_queue()
+    known, trained, model = lesson.known, lesson.trained, lesson.trained.model
+    mix = Mix(
+        situation.settings.changed({"hard_switch": lesson.hard_switch}),
+        lesson.evidence,
+        Tally.of(known, situation.answers, len(situation.classes)),
+        situation.round_seconds,
     )
-    for image in track(observed, "Scoring images"):
+    if mix.settings.policy == "boxes":  # the model has no say
+        return situation.teaching_queue(_images_to_observe(mix))
+    is_random = mix.policy.ranking == "random" and not mix.policy.only_questions
+    pool = shuffled(
+        situation.incomplete, mix.settings.seed, *([] if is_random else [situation.round])
+    )
+    pool.sort(
+        key=lambda image: (image in situation.skipped_images, not store.has(image, model.recipe))
+    )
+    pool = pool[: _images_to_observe(mix)]
+    cached = sum(store.has(image, model.recipe) for image in pool)
+    pool = pool[: max(cached, compute_at_most)]
+    found, signatures = {}, {}
+    for image in track(
+        _readable(pool, store, model.recipe, track, lesson.unreadable), "Scoring images"
+    ):
         grid = model.grid(store, image)
         found[image], signatures[image] = model.detect(grid), grid.signature().cpu().numpy()
 
+    asked = _asked(situation, known)
     sent_back = {
         ask.image for ask in (*situation.pending, *situation.skipped) if ask.kind is Kind.BOXES
     }
-    planner = Planner(
-        settings,
+    return Planner(
+        mix,
         situation.round,
-        evidence,
         found,
         {image: each.without(asked.get(image, ()), SAME_BOX_IOU) for image, each in found.items()},
         signatures,
-        _labelled(situation, known, asked, trained, store),
+        _labelled(situation, known, asked, trained, store, embed=mix.policy.questions == "cem"),
         {image: boxes for image, boxes in trained.click_boxes.items() if image not in sent_back},
+        model.reliance.cpu().numpy(),
         situation.pending,
         situation.skipped_images,
-    )
-    return Outcome(trained, evidence, settings.hard_switch, planner.plan(), unreadable)
+    ).plan()
+
+
+def _images_to_observe(mix: Mix) -> int:
+    if mix.policy.only_questions:
+        wanted = int(mix.seconds / mix.costs.yes_no)
+    elif mix.policy.ranking == "random":
+        return mix.queue_length
+    else:
+        wanted = OBSERVED_PER_PICK * mix.images_per_round
+    return min(max(wanted, MIN_OBSERVED), MAX_OBSERVED)
 
 
 def learn(
@@ -98,7 +131,11 @@ def learn(
     if not boxed:
         cause = f" that can be read ({next(iter(unreadable.values()))})" if unreadable else ""
         raise AskboxError(f"Nothing to train on yet: there is no image with a drawn box{cause}.")
-    recipe = choose_recipe({image: situation.known[image] for image in boxed}, store)
+    recipe = choose_recipe(
+        {image: situation.known[image] for image in boxed},
+        store,
+        situation.settings.proposer == "auto",
+    )
     known = {
         i: situation.known[i] for i in _readable(situation.known, store, recipe, track, unreadable)
     }
@@ -136,6 +173,7 @@ def _labelled(
     asked: Mapping[int, list[Box]],
     trained: Trained,
     store: FeatureStore,
+    embed: bool,
 ) -> Labelled:
     whole = {**{i: each.drawn for i, each in known.items() if each.drawn}, **trained.click_boxes}
     positives = defaultdict(
@@ -146,7 +184,7 @@ def _labelled(
             positives[ask.image] += ask.boxes
     labels = [box.label for boxes in positives.values() for box in boxes if box.label is not None]
 
-    model, nodes = trained.model, {**asked, **whole}
+    model, nodes = trained.model, {**asked, **whole} if embed else {}
     usable = [image for image, boxes in nodes.items() if boxes and store.has(image, model.recipe)]
     embeddings = [
         regions.embed(model.grid(store, image), xyxy_of(nodes[image])).cpu().numpy()

@@ -31,6 +31,9 @@ PolicyName = Literal[
 ProfileName = Literal["hq", "mq", "imagenet", "fast"]
 ClickRule = Literal["scored", "nearest"]
 NopForm = Literal["model", "aspect", "off"]
+ProposerUse = Literal["auto", "off"]
+
+MIN_ROUND_MINUTES, MAX_ROUND_MINUTES = 0.1, 600
 
 
 def _number(default: float | None, low: float, high: float, kind: str = "a number") -> Any:
@@ -52,10 +55,12 @@ class Settings(BaseModel):
     delta: float = _number(0.15, 0, 1)
     hard_switch: bool = Field(default=False, description="true or false")
     gain_minutes: float = _number(30, 0.1, 6000)
-    round_minutes: float = _number(10, 0.1, 600)
-    teach_objects: int | None = _number(None, 1, 100_000, "a whole number")
+    round_minutes: float | None = _number(None, MIN_ROUND_MINUTES, MAX_ROUND_MINUTES)
+    teach_objects: int = _number(12, 1, 100_000, "a whole number")
     profile: ProfileName = _one_of("hq", ProfileName)
     click_rule: ClickRule = _one_of("scored", ClickRule)
+    proposer: ProposerUse = _one_of("auto", ProposerUse)
+    mirror: bool = Field(default=True, description="true or false")
     seed: int = _number(0, 0, 1_000_000, "a whole number")
 
     cem_neighbours: int = _number(4, 1, 50, "a whole number")
@@ -79,13 +84,14 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and info.field_name != "hard_switch":
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and field.annotation is not bool:
             raise ValueError("not a number")
-        if not isinstance(value, str):
+        if not isinstance(value, str | None):
             return value
-        word = value.strip().lower()
-        can_be_automatic = cls.model_fields[str(info.field_name)].default is None
-        return None if word == "auto" and can_be_automatic else word
+        word = "auto" if value is None else value.strip().lower()
+        is_automatic = field.default is None or info.field_name == "teach_objects"
+        return field.default if word == "auto" and is_automatic else word
 
     @model_validator(mode="after")
     def _aspects_in_order(self) -> Self:

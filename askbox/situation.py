@@ -11,6 +11,8 @@ from askbox.selectors.costs import PROFILES
 from askbox.settings import Settings
 
 TEACHING_QUEUE = 100  # images
+ROUND_SHARE = 0.3  # of the human time so far
+SHORTEST_ROUND, LONGEST_ROUND = 120, 1200  # seconds
 
 
 class ImageState(StrEnum):
@@ -42,6 +44,13 @@ class Situation:
         """Human time so far, by the cost profile."""
         return PROFILES[self.settings.profile].total(self.answers)
 
+    @property
+    def round_seconds(self) -> float:
+        """Human time until the next training. A young model improves fast, so it retrains often."""
+        if self.settings.round_minutes is not None:
+            return 60 * self.settings.round_minutes
+        return min(max(ROUND_SHARE * self.seconds, SHORTEST_ROUND), LONGEST_ROUND)
+
     @cached_property
     def incomplete(self) -> list[int]:
         return [i for i in self.images if i not in self.known or not self.known[i].is_complete]
@@ -57,7 +66,7 @@ class Situation:
     @property
     def is_teaching(self) -> bool:
         """Until enough objects are boxed, or no image is left to box."""
-        enough = teaching.is_taught(self.known, self.settings, len(self.classes))
+        enough = teaching.is_taught(self.known, self.settings.teach_objects)
         return not enough and bool(set(self.incomplete) - self.skipped_images)
 
     def state_of(self, image: int) -> ImageState:
@@ -74,6 +83,6 @@ class Situation:
             else ImageState.EMPTY
         )
 
-    def teaching_queue(self) -> list[Ask]:
+    def teaching_queue(self, length: int = TEACHING_QUEUE) -> list[Ask]:
         images = teaching.shuffled(set(self.incomplete) - self.skipped_images, self.settings.seed)
-        return [Ask(Kind.BOXES, image) for image in images[:TEACHING_QUEUE]]
+        return [Ask(Kind.BOXES, image) for image in images[:length]]

@@ -7,11 +7,11 @@ from statistics import mean
 import numpy as np
 
 from askbox.answers import Knowledge
-from askbox.boxes import RIGHT_IOU, corners, iou
-from askbox.detector.clicks import boxes_for_clicks
+from askbox.boxes import corners, iou
+from askbox.detector.clicks import SizePrior, boxes_for_clicks
 from askbox.detector.features import FeatureStore
 from askbox.detector.metrics import accuracy
-from askbox.detector.training import Trained, size_prior
+from askbox.detector.training import Trained
 from askbox.progress import Track
 from askbox.selectors.costs import Costs
 from askbox.selectors.evidence import Evidence, predrawing
@@ -19,6 +19,8 @@ from askbox.simulation.annotator import Annotator
 
 MAX_IMAGES = 150
 MAX_CLICKED_OBJECTS = 200
+IMAGINED_CLICKS, IMAGINED_IOU = 2, 0.5  # so that one lucky box does not start the clicks
+FIRST_THRESHOLD = 0.25  # a model that knows one image gives low scores
 
 
 def validate(
@@ -35,27 +37,41 @@ def validate(
         classes_per_image=mean(len({box.label for box in boxes}) for boxes in truth.values()),
     )
     truth = dict([item for item in truth.items() if item[0] in trained.folds][-MAX_IMAGES:])
-    if not any(truth.values()):
-        return evidence
+    if not any(truth.values()):  # a wrong box costs so little beside a right one that we try
+        guess = evidence.objects_per_image
+        return replace(evidence, sure=FIRST_THRESHOLD, predrawn=guess, accepted=guess / 2)
 
-    model, prior = trained.model, size_prior(known, len(trained.model.classes))
+    model, classes = trained.blind, len(trained.model.classes)
+    taught = {  # the boxes that each fold's member saw
+        fold: [
+            b for i, other in trained.folds.items() if other != fold for b in known[i].drawn or ()
+        ]
+        for fold in set(trained.folds.values())
+    }
+    priors = {fold: SizePrior.of(boxes, classes) for fold, boxes in taught.items()}
     clicker = Annotator(truth, seed=0)
     found = {}
     click_overlaps: list[float] = []
     for image in track(list(truth), "Validating"):
-        grid, fold = model.grid(store, image), trained.folds[image]
-        found[image] = model.detect(grid, fold)
+        fold = trained.folds[image]
+        found[image] = model.detect(model.grid(store, image, fold))
         if len(click_overlaps) < MAX_CLICKED_OBJECTS:
             clicked = Knowledge(clicks=tuple(map(clicker.click, truth[image])))
-            made = boxes_for_clicks(model, grid, clicked, prior, fold)
-            click_overlaps.extend(iou(corners(made), corners(truth[image])).diagonal())
+            grid = trained.unclicked.grid(store, image, fold)
+            made = boxes_for_clicks(trained.unclicked, grid, clicked, priors[fold])
+            overlaps = iou(corners(made), corners(truth[image])).diagonal()
+            # A class that nobody has boxed gets boxed as soon as it is clicked.
+            familiar = {box.label for box in taught[fold]}
+            fair = [box.label in familiar or not model.learns_proposals for box in truth[image]]
+            click_overlaps.extend(overlaps[np.array(fair, dtype=bool)])
 
     measured = accuracy({image: each.guesses() for image, each in found.items()}, truth)
     evidence = replace(
         evidence,
         map50=measured.map50 if measured else None,
         objects_per_image=mean(len(boxes) for boxes in truth.values()),
-        click_quality=float(np.mean(np.array(click_overlaps) >= RIGHT_IOU)),
+        click_iou=(sum(click_overlaps) + IMAGINED_CLICKS * IMAGINED_IOU)
+        / (len(click_overlaps) + IMAGINED_CLICKS),
     )
     if helping := predrawing(found, truth, costs):
         sure, predrawn, accepted = helping

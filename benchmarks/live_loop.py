@@ -28,7 +28,7 @@ from askbox.ml_backend.project import Project
 from askbox.ml_backend.rounds import latest_model, prefetch
 from askbox.selectors.costs import PROFILES
 from askbox.simulation.dataset import Split
-from askbox.simulation.runner import score
+from askbox.simulation.scoring import accuracy_figures, detect_all
 from askbox.studio import folder
 from askbox.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator
@@ -61,9 +61,7 @@ def label(project: Project, person: ApiAnnotator, hours: float) -> list[Answer]:
             break
         answers.append(person.submit(served, answer))
         now = replace(start, answers=answers)
-        if not now.is_teaching and (
-            not rounds or now.seconds - round_began >= 60 * now.settings.round_minutes
-        ):
+        if not now.is_teaching and (not rounds or now.seconds - round_began >= now.round_seconds):
             rounds, round_began = rounds + 1, now.seconds
             wait_for_round(project, rounds)
             print(f"{now.seconds / 3600:.2f} h: {project.ledger.rounds()[-1]}", flush=True)
@@ -102,10 +100,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
 
     model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
     assert model
-    accuracy = score(
-        model, FeatureStore(home() / "features", pretrained, test), test, list(test.files)
-    )
-    assert accuracy
+    found = detect_all(model, FeatureStore(home() / "features", pretrained, test), test)
     return {
         "human_hours": round(
             PROFILES[project.situation().settings.profile].total(answers) / 3600, 3
@@ -113,9 +108,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
         "answers": Counter(answer.kind.value for answer in answers),
         "first_task_seconds": round(first_task_seconds, 1),
         "round_seconds": [round(record.seconds) for record in project.ledger.rounds()],
-        "test_map50": round(accuracy.map50, 1),
-        "test_map": round(accuracy.map, 1),
-        "test_ap50": {pool.classes[label]: round(ap, 1) for label, ap in accuracy.ap50.items()},
+        "test": accuracy_figures(found, test),
     }
 
 

@@ -130,6 +130,8 @@ def test_whole_images_start_with_the_class_that_has_fewest_labels():
     found[5] = detections([[0, 0.6]], [[2]])
     found[6] = detections(np.zeros((0, 2)), np.zeros((0, 1)))
     labelled = Labelled(np.array([[2.0]]), np.array([50, 1]), {})
-    order = list(Miner(found, labelled, quota=25, settings=Settings()).whole_images(sure=0.5))
+    order = list(
+        Miner(found, labelled, quota=25, settings=Settings()).whole_images(labelled.per_class)
+    )
     assert order[0] == 5
     assert sorted(order) == list(found)

@@ -9,15 +9,17 @@ from PIL import Image, ImageEnhance
 from askbox.answers import Answer, Ask, Box, Kind, Knowledge, gather
 from askbox.boxes import corners, iou
 from askbox.detector.features import FeatureStore, Recipe
+from askbox.detector.metrics import accuracy
 from askbox.detector.model import Model
 from askbox.detector.recipe import choose_recipe
 from askbox.detector.training import train
 from askbox.errors import AskboxError
-from askbox.loop import run_round
+from askbox.loop import choose, study
 from askbox.selectors.duplicates import NEAR_COPY
 from askbox.settings import Settings
 from askbox.simulation.annotator import Annotator
-from askbox.simulation.runner import score, simulate
+from askbox.simulation.runner import Budget, Stage, advance
+from askbox.simulation.scoring import detect_all
 from askbox.situation import Situation
 
 POOL, HELD_OUT = list(range(1, 37)), list(range(37, 49))
@@ -30,8 +32,18 @@ def store(home, networks, shapes):
 
 @pytest.fixture(scope="module")
 def history(shapes, store):
-    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=10, round_minutes=2.5))
-    return list(simulate(start, Annotator(shapes.objects, 0), store, hours=0.24))
+    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=8))
+    stage, person = Stage(start, start.teaching_queue()), Annotator(shapes.objects, 0)
+    rounds = []
+    while stage.queue:
+        stage, lesson = advance(stage, person, store, Budget(hours=0.24, rounds=3))
+        rounds.append((stage.situation, lesson))
+    return rounds
+
+
+def score(model, store, split, images):
+    part = split.part(images)
+    return accuracy(detect_all(model, store, part), part.objects)
 
 
 def boxed(shapes, *images):
@@ -41,7 +53,7 @@ def boxed(shapes, *images):
 def test_cheap_answers_improve_the_detector(history, shapes, store):
     first, last = (score(history[i][1].trained.model, store, shapes, HELD_OUT) for i in (0, -1))
     situation = history[-1][0]
-    assert {Kind.BOXES, Kind.CLICKS, Kind.YES_NO} <= {answer.kind for answer in situation.answers}
+    assert {Kind.BOXES, Kind.CLICKS} <= {answer.kind for answer in situation.answers}
     assert situation.seconds <= 0.24 * 3600
     assert last.map50 > 90
     assert last.map50 > first.map50
@@ -53,13 +65,19 @@ def test_clicks_become_boxes(history, shapes):
     assert np.mean(np.concatenate(overlaps) >= 0.5) > 0.9
 
 
-def test_no_box_is_asked_about_twice(history):
-    situation, outcome = history[-1]
-    for ask in outcome.asks:
+def test_no_box_is_asked_about_twice(history, shapes, store):
+    situation, lesson = history[0]
+    situation = replace(
+        situation, settings=Settings(teach_objects=8, policy="toa", round_minutes=1)
+    )
+    answers = map(Annotator(shapes.objects, 0).answer, choose(situation, lesson, store)[:40])
+    situation = replace(situation, answers=[*situation.answers, *answers])
+    asks = choose(situation, replace(lesson, known=situation.known), store)
+    assert any(ask.image in situation.known for ask in asks)
+    for ask in asks:
         known = situation.known.get(ask.image, Knowledge())
-        if ask.kind.is_question:
-            assert not known.is_complete
-            assert (iou(corners(ask.boxes), corners(known.confirmed + known.denied)) < 0.5).all()
+        assert not known.is_complete
+        assert (iou(corners(ask.boxes), corners(known.confirmed + known.denied)) < 0.5).all()
 
 
 def test_a_saved_model_gives_the_same_boxes(history, store, tmp_path):
@@ -78,7 +96,7 @@ def test_validation_never_sees_its_own_labels(shapes, store):
         replace(answer, boxes=tuple(Box(box.xyxy, label) for box in answer.boxes))
         for label, answer in enumerate(boxed(shapes, 1, 2, 3))
     ]
-    outcome = run_round(Situation(shapes.classes, POOL, answers, Settings()), store)
+    outcome = study(Situation(shapes.classes, POOL, answers, Settings()), store)
     assert outcome.evidence.map50 < 35
     relabelled = replace(shapes, objects={answer.image: answer.boxes for answer in answers})
     assert score(outcome.trained.model, store, relabelled, [1, 2, 3]).map50 > 80
@@ -107,10 +125,11 @@ def test_an_unreadable_image_is_reported_and_skipped(shapes, store, tmp_path):
     answers = [*boxed(shapes, 1, 2, 3), Answer(Kind.BOXES, 98, tuple(shapes.objects[1]))]
     situation = Situation(shapes.classes, [1, 2, 3, 4, 98, 99], answers, Settings(teach_objects=1))
     store = FeatureStore(store.folder.parent, store.networks, images)
-    outcome = run_round(situation, store)
-    assert (set(outcome.unreadable), {ask.image for ask in outcome.asks}) == ({98, 99}, {4})
+    lesson = study(situation, store)
+    asked = {ask.image for ask in choose(situation, lesson, store)}
+    assert (set(lesson.unreadable), asked) == ({98, 99}, {4})
     with pytest.raises(AskboxError, match="Nothing to train on"):
-        run_round(replace(situation, answers=answers[3:]), store)
+        study(replace(situation, answers=answers[3:]), store)
 
 
 def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, tmp_path):

@@ -5,6 +5,7 @@ import torch
 
 from askbox.answers import Box, Provenance
 from askbox.detector import nop, regions
+from askbox.detector.committee import SEEN_BY_ALL, Rows
 from askbox.detector.examples import Example
 from askbox.detector.model import Scored
 
@@ -56,12 +57,15 @@ def test_a_box_with_no_label_is_an_object_of_no_particular_class():
 
 
 def test_a_no_denies_one_class_without_making_the_box_background():
-    def loss(fit, *classes, denied):
-        targets = torch.zeros(1, 8)
-        targets[0, regions.LABEL], targets[0, regions.DENIED] = denied, 1
-        return float(regions.loss(torch.tensor([[[fit, 0, 0, 0, 0, *classes]]]), targets))
-
-    assert loss(9.0, 9, 0, denied=0) > 5
-    assert loss(9.0, 0, 9, denied=0) < 0.01  # surely an object, of the other class
-    assert loss(9.0, 0, 9, denied=-1) > 5  # "none of these"
-    assert loss(-9.0, 0, 9, denied=-1) < 0.01
+    generator = torch.Generator().manual_seed(0)
+    head = regions.Head(channels=6, classes=2)
+    looks = torch.randn(5, 6 + regions.LAYOUT_INPUTS, generator=generator)
+    looks[2:4, : head.identity] = looks[1, : head.identity]  # both are of the second class
+    lessons = [(1, 0, 0), (1, 1, 0), (0, 0, 1), (0, -1, 1), (0, -1, 0)]  # fit, label, denied
+    looks[2] = looks[1] + 0.1 * looks[2]
+    targets = torch.zeros(5, 8)
+    targets[:, [regions.FIT, regions.LABEL, regions.DENIED]] = torch.tensor(lessons).float()
+    head.fit([Rows(looks.clone(), targets, torch.ones(5), SEEN_BY_ALL)], 2, generator)
+    fit = head.committee.predict(looks, SEEN_BY_ALL)[:, 0].sigmoid()
+    assert fit[2] > 0.9  # "not of the first class"
+    assert fit[3] < 0.1  # "none of these"

@@ -171,9 +171,9 @@ def test_teaching_is_sized_in_objects_and_ends_when_images_run_out():
         return [Answer(Kind.BOXES, i, (Box(XYXY, 0),) * n) for i, n in enumerate(counts)]
 
     start = Situation(["a", "b", "c"], range(10), [], Settings())
-    assert replace(start, answers=boxed(20, 20, 9)).is_teaching
-    assert replace(start, answers=boxed(40, 40, 0)).is_teaching
-    assert not replace(start, answers=boxed(20, 20, 10)).is_teaching
+    assert replace(start, answers=boxed(5, 0, 6)).is_teaching
+    assert not replace(start, answers=boxed(5, 0, 7)).is_teaching
+    assert not replace(start, answers=boxed(40)).is_teaching
     assert not replace(start, images=[0], answers=boxed(1)).is_teaching
 
 

@@ -9,7 +9,6 @@ from torchvision.ops import box_iou
 
 from askbox.answers import Box, Click, Knowledge
 from askbox.detector import proposals, regions
-from askbox.detector.committee import SEEN_BY_ALL
 from askbox.detector.geometry import (
     UNKNOWN,
     apply_deltas,
@@ -55,7 +54,7 @@ class SizePrior:
 
 @torch.no_grad()
 def boxes_for_clicks(
-    model: Model, grid: Grid, known: Knowledge, prior: SizePrior, fold: int = SEEN_BY_ALL
+    model: Model, grid: Grid, known: Knowledge, prior: SizePrior
 ) -> tuple[Box, ...]:
     """A box for each click, chosen by the model, the click's position and the class's size.
 
@@ -65,7 +64,8 @@ def boxes_for_clicks(
     clicks = known.clicks or ()
     if not clicks:
         return ()
-    proposed, objectness = model.propose(grid, fold)
+    proposed, objectness = model.propose(grid)
+    pretrained = len(grid.features.xyxy)
     points, labels = proposed.new_tensor([click.xy for click in clicks]), labels_of(clicks)
     strays = _strays(points, proposed)  # (clicks, proposals)
     closest = strays.argmin(0)
@@ -81,9 +81,17 @@ def boxes_for_clicks(
         [closest, torch.arange(len(clicks)).to(closest).repeat_interleave(centred.shape[1])]
     )
 
-    verdicts = regions.judge(model.region_head, grid, xyxy, fold)
+    verdicts = regions.judge(model.region_head, grid, xyxy)
+    reliance = torch.cat([model.reliance, model.reliance.mean()[None]])[labels][owner]
+    place = torch.arange(len(xyxy)).to(owner)
+    freedom = torch.where(place < pretrained, reliance, 1)
     support = proposals.support(xyxy, proposed, objectness, sharpness=3)
-    refined = apply_deltas(xyxy, verdicts.deltas)
+    plausible = (support + 0.01).log() + torch.where(place < pretrained, 1, reliance).log()
+    refined = apply_deltas(xyxy, verdicts.deltas * freedom[:, None])
+    if known.denied:
+        # A "no" rules out its box, and casts doubt on those that are much like it.
+        likeness = box_iou(refined, xyxy_of(known.denied))
+        plausible += (1.001 - ((likeness - 0.4) / 0.45).clamp(0, 1)).log().sum(1)
     boxes = []
     for index, click in enumerate(clicks):
         own = owner == index
@@ -91,11 +99,11 @@ def boxes_for_clicks(
         chance = verdicts.classes[own].amax(1) if label == UNKNOWN else verdicts.classes[own, label]
         unusual = (sizes(refined[own]).log() - prior.mean[label]) / prior.spread[label]
         evidence = (
-            (verdicts.fit[own] + 0.01).log()
-            + (support[own] + 0.01).log()
-            + (chance + 0.01).log() / 2
+            plausible[own]
+            + reliance[own].clamp(min=0.3) * (verdicts.fit[own] + 0.01).log()
+            + reliance[own] * (chance + 0.01).log() / 2
             - (_strays(points[index, None], refined[own])[0] / CLICK_SPREAD) ** 2 / 2
-            - (unusual**2).sum(1) / 2
+            - reliance[own] * (unusual**2).sum(1) / 2
         )
         best = int(evidence.argmax())
         votes = evidence.softmax(0) * (
@@ -103,7 +111,7 @@ def boxes_for_clicks(
         )
         merged = (votes @ refined[own] / votes.sum()).clamp(0, 1)
         guessed = int(verdicts.classes[own][best].argmax())
-        score = float(verdicts.fit[own][best] * chance[best])
+        score = float(votes.sum() * (verdicts.fit[own][best] * support[own][best]).sqrt())
         boxes.append(
             Box(tuple(merged.tolist()), guessed if click.label is None else click.label, score)
         )

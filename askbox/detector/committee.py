@@ -14,10 +14,10 @@ from torch.nn import functional
 
 MEMBERS = 3
 SEEN_BY_ALL = -1  # the fold of an image that is not used for validation
-HIDDEN = 128
+HIDDEN = 64
 BATCH = 256
 EPOCHS, MIN_STEPS, MAX_STEPS = 4, 250, 900
-LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.1, 0.2
+LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 8e-3, 0.3, 0.4
 
 
 class Layer(nn.Module):

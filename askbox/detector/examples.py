@@ -7,6 +7,7 @@ from torch import Tensor
 
 from askbox.answers import Box, Provenance
 from askbox.detector.committee import SEEN_BY_ALL
+from askbox.detector.mirrors import Mirror
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Example:
     objects: tuple[Box, ...]
     denied: tuple[Box, ...] = ()
     fold: int = SEEN_BY_ALL
+    mirror: Mirror = Mirror.NONE  # of the image; the boxes are mirrored already
     # On a partly labelled image: which of these proposals are surely background? (NOP)
     negatives: Callable[[Tensor], Tensor] | None = None
 

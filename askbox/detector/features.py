@@ -11,11 +11,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from askbox.detector.mirrors import Mirror
 from askbox.detector.pretrained import Pretrained, device
 from askbox.files import write_atomically
 from askbox.images import content_digest, decode
 
 CACHE_FORMAT = 1
+MIN_PROPOSED = 0.02  # objectness; most pretrained proposals are fainter, and only cost time
+MIN_PROPOSALS = 30
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,23 @@ class FeatureStore:
             and (not recipe.proposer or self._boxes_path(digest).exists())
         )
 
-    def get(self, image: int, recipe: Recipe) -> Features:
+    def get(self, image: int, recipe: Recipe, mirror: Mirror = Mirror.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
 
         def encode(picture: Image.Image) -> dict[str, Tensor]:
-            patches = self.networks.patches(picture, recipe.zoom)
+            patches = self.networks.patches(mirror.picture(picture), recipe.zoom)
             return {"patches": patches.half(), "size_wh": torch.tensor(picture.size)}
 
-        encoded = self._cached(image, lambda d: self._patches_path(d, recipe.zoom), encode)
+        encoded = self._cached(image, lambda d: self._patches_path(d, recipe.zoom, mirror), encode)
         xyxy, objectness = (
             self.boxes(image) if recipe.proposer else (torch.zeros(0, 4), torch.zeros(0))
         )
         width, height = encoded["size_wh"].tolist()
+        likely = objectness >= MIN_PROPOSED
+        likely[objectness.argsort()[-MIN_PROPOSALS:]] = True
+        xyxy, objectness = xyxy[likely], objectness[likely]
+        if mirror:
+            xyxy = torch.tensor([mirror.xyxy(each) for each in xyxy.tolist()]).reshape(-1, 4)
         return Features(
             encoded["patches"].to(device()).float(),
             (width, height),
@@ -102,14 +110,15 @@ class FeatureStore:
             write_atomically(path, save(tensors))
         return tensors
 
-    def _patches_path(self, digest: str, zoom: float) -> Path:
-        return self._path(f"{self.networks.encoder_name} zoom {zoom:g}", digest)
+    def _patches_path(self, digest: str, zoom: float, mirror: Mirror = Mirror.NONE) -> Path:
+        name = f"{digest}-{mirror.value}" if mirror else digest
+        return self._path(f"{self.networks.encoder_name} zoom {zoom:g}", name)
 
     def _boxes_path(self, digest: str) -> Path:
         return self._path(self.networks.proposer_name, digest)
 
-    def _path(self, network: str, digest: str) -> Path:
-        return self.folder / content_digest(network.encode())[:12] / f"{digest}.safetensors"
+    def _path(self, network: str, name: str) -> Path:
+        return self.folder / content_digest(network.encode())[:12] / f"{name}.safetensors"
 
 
 def _load(path: Path) -> dict[str, Tensor]:

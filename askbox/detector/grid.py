@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from askbox.detector.features import Features
 
-REDUCED = 64  # principal components, for comparing patches
+COMPONENTS = 128  # principal ones
+REDUCED = 64  # the leading ones, for comparing patches
 BRIEF = 32  # the leading ones, for describing surroundings
 
 
@@ -22,24 +23,34 @@ class Projection(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(channels))
-        self.register_buffer("basis", torch.zeros(channels, REDUCED))
+        self.register_buffer("basis", torch.zeros(channels, COMPONENTS))
 
     def fit(self, patches: Tensor) -> None:
         """From (N, channels)."""
         self.centre = patches.mean(0)
         variances, directions = torch.linalg.eigh(torch.cov(patches.T))
         # Half whitening: minor directions count for more, yet noise does not take over.
-        scales = variances[-REDUCED:].clamp(min=1e-3) ** 0.25
-        self.basis = (directions[:, -REDUCED:] / scales).flip(1)
+        scales = variances[-COMPONENTS:].clamp(min=1e-3) ** 0.25
+        self.basis = (directions[:, -COMPONENTS:] / scales).flip(1)
 
-    def forward(self, features: Features) -> "Grid":
-        return Grid(features, (features.patches - self.centre) @ self.basis)
+    def forward(self, patches: Tensor) -> Tensor:
+        return (patches - self.centre) @ self.basis
 
 
 @dataclass(frozen=True)
 class Grid:
     features: Features
-    reduced: Tensor  # (down, across, REDUCED)
+    components: Tensor  # (down, across, COMPONENTS)
+    paint: Tensor  # (down, across, classes)
+    fold: int  # which member of each committee may judge the image
+
+    @cached_property
+    def reduced(self) -> Tensor:
+        return self.components[..., :REDUCED]
+
+    @cached_property
+    def paint_table(self) -> Tensor:
+        return summed_area_table(self.paint)
 
     @cached_property
     def extent(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""Average precision, by COCO's rules."""
+"""Average precision by COCO's rules, and the miss rate by Caltech's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from askbox.answers import Box
+from askbox.boxes import corners, iou, match
 
 CANVAS = 1000  # COCO wants pixels; IoU does not depend on the choice
 MAX_DETECTIONS = 100  # of one class in one image, unless it holds more objects than that
@@ -52,6 +53,26 @@ def accuracy(
     return Accuracy(
         float(ap[0].mean()), float(ap.mean()), dict(zip(labels, ap[0].tolist(), strict=True))
     )
+
+
+def log_average_miss_rate(
+    guesses: Mapping[int, Sequence[Box]],
+    truth: Mapping[int, Sequence[Box]],
+    ignored: Mapping[int, Sequence[Box]],
+) -> float:
+    """In percent, at IoU 0.5, over nine rates from 0.01 to 1 false positive an image."""
+    ranked = []
+    for image, objects in truth.items():
+        boxes = sorted(guesses[image], key=lambda box: -box.score)
+        excused = iou(corners(boxes), corners(ignored[image])).max(1, initial=0) >= 0.5
+        for box, found, is_excused in zip(boxes, match(boxes, objects, 0.5), excused, strict=True):
+            if found is not None or not is_excused:
+                ranked.append((-box.score, found is not None))
+    right = np.array([is_right for _, is_right in sorted(ranked)], dtype=bool)
+    false_rates = np.cumsum([0, *~right]) / len(truth)
+    misses = 1 - np.cumsum([0, *right]) / sum(map(len, truth.values()))
+    sampled = misses[np.searchsorted(false_rates, np.logspace(-2, 0, 9), side="right") - 1]
+    return 100 * float(np.exp(np.log(sampled.clip(min=1e-10)).mean()))
 
 
 def _records(boxes: Mapping[int, Sequence[Box]], **extra: int) -> list[dict[str, Any]]:

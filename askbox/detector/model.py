@@ -15,14 +15,22 @@ from askbox.detector.committee import SEEN_BY_ALL
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.geometry import apply_deltas
 from askbox.detector.grid import Grid, Projection
+from askbox.detector.mirrors import Mirror
+from askbox.detector.paint import Painter
 from askbox.detector.pretrained import device
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 NMS_IOU = 0.45
-VOTE_IOU = 0.6
-SUPPORT_SHARE = 0.65  # the proposal sources' part in a score, as an exponent
+VOTE_IOU = 0.7
+MIN_RELIANCE = 0.3  # in some class, for learned proposals to earn their compute
+SECOND_LOOK = 0.1  # boxes that fit this well are judged and moved once more
+SUPPORT_SHARE = 0.55  # the proposal sources' part in a score, as an exponent
+
+
+class OutdatedModel(AskboxError):
+    """Its answers are still in Label Studio, so the next round replaces it."""
 
 
 @dataclass(frozen=True)
@@ -36,37 +44,60 @@ class Scored:
 
 
 class Model(nn.Module):
+    reliance: Tensor
+
     def __init__(self, classes: list[str], recipe: Recipe, encoder: str, channels: int) -> None:
         super().__init__()
         self.classes = classes
         self.recipe = recipe
         self.encoder = encoder
         self.channels = channels
+        self.register_buffer("reliance", torch.ones(len(classes)))  # see recipe.self_reliance
         self.projection = Projection(channels)
-        self.proposal_head = proposals.new_head(channels)
+        self.painter = Painter(channels, len(classes))
+        self.proposal_head = proposals.new_head()
         self.region_head = regions.Head(channels, len(classes))
 
-    def grid(self, store: FeatureStore, image: int) -> Grid:
-        return self.projection(store.get(image, self.recipe))
+    @property
+    def learns_proposals(self) -> bool:
+        return bool(self.reliance.max() >= MIN_RELIANCE)
+
+    def grid(
+        self, store: FeatureStore, image: int, fold: int = SEEN_BY_ALL, mirror: Mirror = Mirror.NONE
+    ) -> Grid:
+        """With a fold, only the parts that never saw that fold's images will answer."""
+        features = store.get(image, self.recipe, mirror)
+        paint = self.painter(features.patches - self.projection.centre, fold)
+        return Grid(features, self.projection(features.patches), paint, fold)
 
     @torch.no_grad()
-    def propose(self, grid: Grid, fold: int = SEEN_BY_ALL) -> tuple[Tensor, Tensor]:
-        """Boxes and objectness from every source."""
-        xyxy, objectness = proposals.propose(self.proposal_head, grid, fold)
-        return torch.cat([xyxy, grid.features.xyxy]), torch.cat(
-            [objectness, grid.features.objectness]
+    def propose(self, grid: Grid) -> tuple[Tensor, Tensor]:
+        """Boxes and objectness: the pretrained source's, then the learned one's."""
+        if not self.learns_proposals:
+            return grid.features.xyxy, grid.features.objectness
+        xyxy, objectness = proposals.propose(self.proposal_head, grid)
+        return torch.cat([grid.features.xyxy, xyxy]), torch.cat(
+            [grid.features.objectness, objectness]
         )
 
     @torch.no_grad()
-    def score(self, grid: Grid, fold: int = SEEN_BY_ALL) -> Scored:
-        xyxy, objectness = self.propose(grid, fold)
-        verdicts = regions.judge(self.region_head, grid, xyxy, fold)
-        fit = verdicts.fit ** (1 - SUPPORT_SHARE) * objectness**SUPPORT_SHARE
-        return Scored(apply_deltas(xyxy, verdicts.deltas), objectness, fit, verdicts.classes)
+    def score(self, grid: Grid) -> Scored:
+        xyxy, objectness = self.propose(grid)
+        first = regions.judge(self.region_head, grid, xyxy)
+        fit, classes = first.fit, first.classes
+        reliance = classes @ self.reliance
+        learned = torch.arange(len(xyxy)).to(reliance) >= len(grid.features.xyxy)
+        objectness = torch.where(learned, objectness * reliance, objectness)
+        freedom = torch.where(learned, 1, reliance)[:, None]
+        xyxy = apply_deltas(xyxy, first.deltas * freedom)
+        again = _blend(fit, objectness) * freedom[:, 0] >= SECOND_LOOK
+        second = regions.judge(self.region_head, grid, xyxy[again])
+        xyxy[again] = apply_deltas(xyxy[again], second.deltas * freedom[again] / 2)
+        fit[again], classes[again] = second.fit, (classes[again] + second.classes) / 2
+        return Scored(xyxy, objectness, _blend(fit, objectness), classes)
 
-    def detect(self, grid: Grid, fold: int = SEEN_BY_ALL) -> Detections:
-        """With a fold, only the member that never saw that fold's images answers."""
-        scored = self.score(grid, fold)
+    def detect(self, grid: Grid) -> Detections:
+        scored = self.score(grid)
         scores = scored.fit[:, None] * scored.classes
         top = scores.amax(1)
         kept = nms(scored.xyxy, top, NMS_IOU)
@@ -91,9 +122,15 @@ class Model(nn.Module):
     @classmethod
     def load(cls, folder: Path) -> "Model":
         description = json.loads((folder / "model.json").read_bytes())
-        if description["format"] != MODEL_FORMAT:
+        if description["format"] < MODEL_FORMAT:
+            raise OutdatedModel(f"{folder} needs training again. Run `askbox train`.")
+        if description["format"] > MODEL_FORMAT:
             raise AskboxError(f"{folder} was written by a newer askbox. Upgrade askbox.")
         recipe = Recipe(**description["recipe"])
         model = cls(description["classes"], recipe, description["encoder"], description["channels"])
         model.load_state_dict(load_file(folder / "weights.safetensors"))
         return model.to(device())
+
+
+def _blend(fit: Tensor, objectness: Tensor) -> Tensor:
+    return fit ** (1 - SUPPORT_SHARE) * objectness**SUPPORT_SHARE

@@ -1,16 +1,40 @@
 """Negative object proposals: background that nobody had to label."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
 from askbox.detector.geometry import best_of, sizes
-from askbox.detector.model import Scored
+from askbox.detector.grid import Grid
+from askbox.detector.model import Model, Scored
+from askbox.settings import Settings
 
 PUBLISHED_EPSILON = 0.01
 TARGET_PRECISION = 0.999
 MAX_EPSILON = 0.1  # a few boxed images cannot vouch for more
 OBJECT_IOU = 0.5  # a negative that overlaps an object this much is a false one
+
+
+@dataclass(frozen=True)
+class Nop:
+    model: Model
+    settings: Settings
+    epsilon: float
+
+    def test(self, grid: Grid) -> Callable[[Tensor], Tensor]:
+        """For one image: which of any boxes are surely background?"""
+        settings = self.settings
+        if settings.nop == "aspect":
+            plausible = settings.nop_aspect_min, settings.nop_aspect_max
+            size_wh = grid.features.size_wh
+            return partial(by_aspect, size_wh=size_wh, plausible=plausible, tau=settings.nop_tau)
+        scored = self.model.score(grid)
+        suspects = scored.xyxy[suspicion(scored) > self.epsilon]
+        return partial(inverse_set, b=suspects, tau=settings.nop_tau)
 
 
 def inverse_set(a: Tensor, b: Tensor, tau: float) -> Tensor:

@@ -11,41 +11,46 @@ from torchvision.ops import box_iou, nms
 from askbox.detector.committee import Committee, Rows
 from askbox.detector.examples import Example
 from askbox.detector.geometry import around, best_of, centres, labels_of, sizes, xyxy_of
-from askbox.detector.grid import BRIEF, Grid
+from askbox.detector.grid import COMPONENTS, Grid
 
 DIRECTIONS = [(-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)]
 RAY_STEPS = (1, 2, 3, 4, 6, 8, 11, 15)  # patches; similarity along a ray shows an object's extent
+GLIMPSE = 16  # principal components of each neighbour
 CENTRE_SPREAD = 0.17  # of a box's sides
 CENTRE_ZONE = 0.3  # patches this near to the centre learn the box
 MIN_ZONE_SIDE = 3.0  # patches; smaller objects get the zone of one this large
 TYPICAL_SIDE = 6.0  # patches; what an untrained head predicts
-PROPOSALS_PER_PATCH = 0.08
+PROPOSALS_PER_PATCH = 0.1
 SUPPRESSION_IOU = 0.65
 
 
-def new_head(channels: int) -> Committee:
-    return Committee(channels + len(DIRECTIONS) * (BRIEF + len(RAY_STEPS)), outputs=5)
+def new_head() -> Committee:
+    return Committee(COMPONENTS + 1 + len(DIRECTIONS) * (GLIMPSE + 2 * len(RAY_STEPS)), outputs=5)
 
 
 def describe(grid: Grid) -> Tensor:
-    """(patches, inputs): each patch, its neighbours, and how far its likeness reaches."""
+    """(patches, inputs): each patch, its neighbours, and how far its likeness and class reach."""
     down, across, _ = grid.reduced.shape
     reach = max(RAY_STEPS)
+    rays = [(dy * step, dx * step) for dy, dx in DIRECTIONS for step in RAY_STEPS]
+
+    def shifted(source: Tensor, offsets: list[tuple[int, int]]) -> list[Tensor]:
+        padded = functional.pad(source, [0, 0, *[reach] * 4])
+        return [padded[reach + dy :, reach + dx :][:down, :across] for dy, dx in offsets]
+
     unit = functional.normalize(grid.reduced, dim=-1)
-    padded, padded_unit = (
-        functional.pad(each, (0, 0, reach, reach, reach, reach)) for each in (grid.reduced, unit)
-    )
-
-    def shifted(source: Tensor, dy: int, dx: int) -> Tensor:
-        return source[reach + dy : reach + dy + down, reach + dx : reach + dx + across]
-
-    neighbours = [shifted(padded, dy, dx)[..., :BRIEF] for dy, dx in DIRECTIONS]
-    rays = [
-        (shifted(padded_unit, dy * step, dx * step) * unit).sum(-1)
-        for dy, dx in DIRECTIONS
-        for step in RAY_STEPS
+    strength, label = grid.paint.max(-1, keepdim=True)
+    along_rays = [
+        *((each * unit).sum(-1) for each in shifted(unit, rays)),
+        *(each.gather(-1, label)[..., 0] for each in shifted(grid.paint, rays)),
     ]
-    return torch.cat([grid.features.patches, *neighbours, torch.stack(rays, -1)], -1).flatten(0, 1)
+    parts = [
+        grid.components,
+        *shifted(grid.reduced[..., :GLIMPSE], DIRECTIONS),
+        strength,
+        torch.stack(along_rays).permute(1, 2, 0),
+    ]
+    return torch.cat(parts, -1).flatten(0, 1)
 
 
 def sample(
@@ -70,7 +75,12 @@ def sample(
         weights = torch.where(central, (share * rarity[labels_of(example.objects)])[owner], weights)
     chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
     kept = torch.rand(len(chance), generator=generator).to(chance) < chance
-    return Rows(describe(grid)[kept], targets[kept], weights[kept] / chance[kept], example.fold)
+    return Rows(
+        describe(grid)[kept],
+        targets[kept],
+        weights[kept] / chance[kept],
+        example.fold,
+    )
 
 
 def loss(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -81,15 +91,15 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
     return objectness + errors * targets[:, 5]
 
 
-def propose(head: Committee, grid: Grid, fold: int) -> tuple[Tensor, Tensor]:
+def propose(head: Committee, grid: Grid) -> tuple[Tensor, Tensor]:
     """Boxes (N, 4) and their objectness (N,)."""
-    outputs = head.predict(describe(grid), fold)
+    outputs = head.predict(describe(grid), grid.fold)
     objectness = outputs[:, 0].sigmoid()
     size = outputs[:, 3:].clamp(-3, 4).exp() * TYPICAL_SIDE
     offset = outputs[:, 1:3] * size.clamp(min=MIN_ZONE_SIDE)
     xyxy = around(grid.points + offset / grid.extent, size / grid.extent)
 
-    count = max(round(PROPOSALS_PER_PATCH * len(xyxy)), 48)
+    count = max(round(PROPOSALS_PER_PATCH * len(xyxy)), 64)
     best = objectness.topk(min(8 * count, len(xyxy))).indices
     xyxy, objectness = xyxy[best], objectness[best]
     kept = nms(xyxy, objectness, SUPPRESSION_IOU)[:count]

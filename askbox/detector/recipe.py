@@ -1,10 +1,12 @@
-"""Choosing what to compute for a project, from its first boxed images."""
+"""Choosing what to compute for a project, and which proposals to trust, from its drawn boxes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from askbox.answers import Knowledge
+from askbox.answers import Box, Knowledge
 from askbox.boxes import RIGHT_IOU, corners, iou
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.pretrained import grid_size
@@ -13,21 +15,48 @@ SAMPLE_OBJECTS = 50  # only the earliest count, so that the choice settles and t
 ZOOMS = (1.0, 1.5, 2.0, 3.0)
 MIN_OBJECT_PATCHES = 1.5  # the side that three objects in four must reach
 MIN_OBJECTNESS = 0.1
-MIN_PROPOSER_RECALL = 0.5  # under this, the pretrained proposer does not earn its compute
+MAX_PROPOSER_MISSES = 0.5  # beyond this share, the pretrained proposer does not earn its compute
+IMAGINED_BOXES = 3  # of the overall miss rate, added to each class's own
 
 
-def choose_recipe(known: Mapping[int, Knowledge], store: FeatureStore) -> Recipe:
+def choose_recipe(
+    known: Mapping[int, Knowledge], store: FeatureStore, try_proposer: bool = True
+) -> Recipe:
     sides: list[float] = []
-    covered: list[bool] = []
+    missed: list[bool] = []
     for image, knowledge in known.items():
         if not knowledge.drawn or len(sides) >= SAMPLE_OBJECTS:
             continue
         xyxy = corners(knowledge.drawn)
         extent = grid_size(store.get(image, Recipe()).size_wh, zoom=1)
         sides.extend(np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) * extent).prod(1)))
-        proposed, objectness = store.boxes(image)
-        overlaps = iou(xyxy, proposed[objectness > MIN_OBJECTNESS].numpy())
-        covered.extend(overlaps.max(1, initial=0) >= RIGHT_IOU)
+        missed += _missed(knowledge.drawn, image, store) if try_proposer else [True]
     small = np.quantile(sides, 0.25)
     zoom = next((z for z in ZOOMS if small * z >= MIN_OBJECT_PATCHES), ZOOMS[-1])
-    return Recipe(zoom, proposer=bool(np.mean(covered) >= MIN_PROPOSER_RECALL))
+    return Recipe(zoom, proposer=bool(np.mean(missed) <= MAX_PROPOSER_MISSES))
+
+
+def self_reliance(
+    drawn: Mapping[int, Sequence[Box]], classes: int, store: FeatureStore, recipe: Recipe
+) -> Tensor:
+    """(classes,) from 0, where the pretrained proposer has every box, to 1, where it is no help.
+
+    Its boxes are far tighter than any that a few examples can teach, so the learned proposals and
+    the box refinement get a say only as far as it fails.
+    """
+    if not recipe.proposer:
+        return torch.ones(classes)
+    missed = np.array([each for i, boxes in drawn.items() for each in _missed(boxes, i, store)])
+    labels = np.array([box.label for boxes in drawn.values() for box in boxes])
+    overall = (missed.sum() + 0.5) / (len(missed) + 1)
+    rates = [
+        (missed[own].sum() + IMAGINED_BOXES * overall) / (own.sum() + IMAGINED_BOXES)
+        for own in (labels == label for label in range(classes))
+    ]
+    return (torch.tensor(rates).float() / MAX_PROPOSER_MISSES).clamp(max=1) ** 2
+
+
+def _missed(boxes: Sequence[Box], image: int, store: FeatureStore) -> list[bool]:
+    proposed, objectness = store.boxes(image)
+    overlaps = iou(corners(boxes), proposed[objectness > MIN_OBJECTNESS].numpy())
+    return (overlaps.max(1, initial=0) < RIGHT_IOU).tolist()

@@ -7,14 +7,15 @@ all classes, and the product lets a "no" deny one class without making the box b
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou
 
 from askbox.answers import Provenance
 from askbox.boxes import RIGHT_IOU
-from askbox.detector import proposals
-from askbox.detector.committee import Committee, Layer, Rows
+from askbox.detector import committee, proposals
+from askbox.detector.classifier import Classifier, Lessons
+from askbox.detector.committee import SEEN_BY_ALL, Committee, Rows
 from askbox.detector.examples import Example
 from askbox.detector.geometry import (
     UNKNOWN,
@@ -29,26 +30,43 @@ from askbox.detector.geometry import (
 from askbox.detector.grid import BRIEF, Grid, pool
 
 CUTS = (-0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25)  # 4 x 4 cells inside a box, and a ring around it
-LAYOUT_INPUTS = 9 * BRIEF + 36 + 7 + 3
+LAYOUT_INPUTS = 9 * BRIEF + 36 + 36 + 7 + 3
 NEGATIVE_OVERLAP = (0.1, 0.4)  # with a confirmed box, for a NOP box to be trained as background
 GOOD_IOU = 0.8  # the fit's target rises from 0 at the top of NEGATIVE_OVERLAP to 1 here
 JITTERS = 12
+SIZE_EMPHASIS = 8.0  # to the classifier, against the channels
 DELTA_SCALE = 0.2
 
 # Columns of a training target.
 FIT, LABEL, DENIED, BOX_WEIGHT, DELTAS = 0, 1, 2, 3, slice(4, 8)
 
 
-class Head(Committee):
-    """Outputs: the fit, four box deltas, then the classes."""
-
+class Head(nn.Module):
     def __init__(self, channels: int, classes: int) -> None:
-        super().__init__(channels + LAYOUT_INPUTS, outputs=5)
-        self.channels = channels
-        self.classifier = Layer(channels, classes)  # linear: the best choice for few examples
+        super().__init__()
+        self.identity = channels + 2  # the leading inputs: what is inside a box, and its size
+        self.classifier = Classifier(self.identity, classes)
+        self.committee = Committee(channels + LAYOUT_INPUTS, outputs=5)  # the fit and four deltas
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([super().forward(x), self.classifier(x[:, : self.channels])], -1)
+    def fit(self, images: list[Rows], objects: int, generator: torch.Generator) -> None:
+        """`objects` is how many different ones the rows show."""
+        inputs = torch.cat([rows.inputs[:, : self.identity] for rows in images])
+        targets = torch.cat([rows.targets for rows in images])
+        weights = torch.cat([rows.weights for rows in images])
+        folds = torch.cat([torch.full_like(rows.weights, rows.fold) for rows in images])
+        labels, denied = targets[:, LABEL].long(), targets[:, DENIED] > 0
+        named = labels != UNKNOWN
+        weights = torch.where(denied, 1, weights * objects / weights[named & ~denied].sum())
+        lessons = Lessons(*(each[named] for each in (inputs, labels, denied, weights, folds)))
+        self.classifier.fit(lessons, generator)
+
+        # A "no" counts against the fit only as far as the class was right.
+        for rows in images:
+            asked = (rows.targets[:, DENIED] > 0) & (rows.targets[:, LABEL] != UNKNOWN)
+            classes = self.classifier(rows.inputs[asked, : self.identity], SEEN_BY_ALL)
+            right = classes.gather(1, rows.targets[asked, LABEL, None].long())[:, 0]
+            rows.targets[asked, DENIED] = right.clamp(min=1e-3)
+        committee.fit(self.committee, images, _loss, generator)
 
 
 @dataclass(frozen=True)
@@ -58,11 +76,11 @@ class Verdicts:
     classes: Tensor  # (N, classes), each row summing to 1
 
 
-def judge(head: Head, grid: Grid, xyxy: Tensor, fold: int) -> Verdicts:
-    outputs = head.predict(describe(grid, xyxy), fold)
-    return Verdicts(
-        outputs[:, 0].sigmoid(), outputs[:, 1:5] * DELTA_SCALE, outputs[:, 5:].softmax(1)
-    )
+def judge(head: Head, grid: Grid, xyxy: Tensor) -> Verdicts:
+    inputs = describe(grid, xyxy)
+    outputs = head.committee.predict(inputs, grid.fold)
+    classes = head.classifier(inputs[:, : head.identity], grid.fold)
+    return Verdicts(outputs[:, 0].sigmoid(), outputs[:, 1:] * DELTA_SCALE, classes)
 
 
 def embed(grid: Grid, xyxy: Tensor) -> Tensor:
@@ -80,15 +98,18 @@ def describe(grid: Grid, xyxy: Tensor) -> Tensor:
     )
     rows, columns = cells[:, :, 1:5, :BRIEF].mean(2), cells[:, 1:5, :, :BRIEF].mean(1)
     sides = [0, 1, 4, 5]
+    paint = pool(grid.paint_table, xyxy, CUTS)
+    label = paint[:, 1:5, 1:5].sum((1, 2)).argmax(1)
     log_size = (sizes(xyxy) * grid.extent).log()
     pretrained = grid.features.xyxy, grid.features.objectness
     parts = [
         inside,
+        SIZE_EMPHASIS * log_size,
         core[:, :BRIEF],
         rows[:, sides].flatten(1),
         columns[:, sides].flatten(1),
         likeness.sum(-1).flatten(1),
-        log_size,
+        paint[torch.arange(len(xyxy)), :, :, label].flatten(1),
         log_size.diff(dim=1),
         ((xyxy - 0.5).abs() > 0.49).float(),  # touches the image's border
         torch.stack([proposals.support(xyxy, *pretrained, power) for power in (1, 3, 9)], 1),
@@ -112,6 +133,9 @@ def sample(
     weights[len(proposed) :] *= 0.5
     chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
     kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+
+    if example.mirror:  # a mirror may turn one class into another, as with arrows
+        targets[:, LABEL] = UNKNOWN
 
     denials = targets.new_zeros(len(example.denied), targets.shape[1])
     denials[:, LABEL], denials[:, DENIED] = labels_of(example.denied), 1
@@ -148,16 +172,10 @@ def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
     return targets, usable
 
 
-def loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    members = len(outputs)
-    label = targets[:, LABEL].long()
-    log_classes = outputs[..., 5:].log_softmax(-1)
-    log_class = log_classes.gather(2, label.clamp(min=0).expand(members, -1)[..., None])[..., 0]
-    log_class = log_class * (label != UNKNOWN)
-
+def _loss(outputs: Tensor, targets: Tensor) -> Tensor:
     fit = functional.binary_cross_entropy_with_logits(
-        outputs[..., 0], targets[:, FIT].expand(members, -1), reduction="none"
+        outputs[..., 0], targets[:, FIT].expand(len(outputs), -1), reduction="none"
     )
-    box = (outputs[..., 1:5] - targets[:, DELTAS]).abs().mean(-1) * targets[:, BOX_WEIGHT]
-    denial = -torch.log(1 + 1e-6 - outputs[..., 0].sigmoid() * log_class.exp())
-    return torch.where(targets[:, DENIED] > 0, denial, fit + box - log_class)
+    box = (outputs[..., 1:] - targets[:, DELTAS]).abs().mean(-1) * targets[:, BOX_WEIGHT]
+    denial = -torch.log(1 + 1e-6 - outputs[..., 0].sigmoid() * targets[:, DENIED])
+    return torch.where(targets[:, DENIED] > 0, denial, fit + box)

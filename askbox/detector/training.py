@@ -4,34 +4,36 @@ A first model learns from the boxes that people drew or confirmed. It turns clic
 finds the negatives of partly labelled images. The final model then learns from all of it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-
-import torch
-from torch import Tensor
 
 from askbox.answers import Box, Knowledge, Provenance
-from askbox.detector import committee, nop, proposals, regions
 from askbox.detector.clicks import SizePrior, boxes_for_clicks, nearest_boxes
+from askbox.detector.committee import MEMBERS, SEEN_BY_ALL
 from askbox.detector.examples import Example
 from askbox.detector.features import FeatureStore, Recipe
-from askbox.detector.geometry import UNKNOWN, labels_of, xyxy_of
-from askbox.detector.model import Model
+from askbox.detector.fitting import Fitter
+from askbox.detector.geometry import xyxy_of
+from askbox.detector.mirrors import mirrors_for
+from askbox.detector.model import MIN_RELIANCE, Model
+from askbox.detector.nop import PUBLISHED_EPSILON, Nop, calibrate
+from askbox.detector.recipe import self_reliance
 from askbox.progress import Track, silently
 from askbox.settings import Settings
 
-ROW_BUDGET = 60_000  # training rows for each head, however many images there are
-PROJECTION_IMAGES, PROJECTION_PATCHES = 48, 400
+MIN_FOLDS = 2
 CALIBRATION_IMAGES = 60
+FEW_IMAGES = 24  # complete ones. Below this, a model cannot spare a fold.
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
+    blind: Model  # each member has missed one fold; the same as `model` once that costs little
+    unclicked: Model  # likewise, and it has learned from no click-made box
     folds: dict[int, int]  # of the boxed images; empty while they are too few to hold any out
     click_boxes: dict[int, tuple[Box, ...]]
-    epsilon: float | None  # as NOP used it
+    nop: Nop | None  # where a partly labelled image needed it
 
 
 def train(
@@ -44,57 +46,89 @@ def train(
 ) -> Trained:
     """Needs at least one drawn box."""
     folds = assign_folds(known)
+    boxed = {image: each.drawn for image, each in known.items() if each.drawn is not None}
+    reliance = self_reliance(boxed, len(classes), store, recipe)
+    fitter = Fitter(classes, store, recipe, reliance, settings.seed, track)
+    learns_extent = bool(reliance.max() >= MIN_RELIANCE)
+
     drawn = [
-        Example(image, Provenance.DRAWN, each.drawn, fold=folds.get(image, committee.SEEN_BY_ALL))
-        for image, each in known.items()
-        if each.drawn is not None
+        Example(image, Provenance.DRAWN, boxes, fold=folds.get(image, SEEN_BY_ALL))
+        for image, boxes in boxed.items()
+    ]
+    mirrored = [
+        replace(example, objects=tuple(map(mirror.box, example.objects)), mirror=mirror)
+        for place, example in enumerate(e for e in drawn if e.objects)
+        for mirror in (mirrors_for(place) if learns_extent and settings.mirror else ())
     ]
     questioned = [
         Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
         for image, each in known.items()
         if each.drawn is None and (each.confirmed or each.denied)
     ]
-    first = _fit(classes, drawn + questioned, store, recipe, settings.seed, track)
+
+    def fit_both(examples: list[Example], complete: int) -> tuple[Model, Model]:
+        """The model to use, and the one to validate."""
+        blind = fitter.fit(examples)
+        return fitter.fit(_unfolded(examples)) if folds and complete < FEW_IMAGES else blind, blind
+
+    first, first_blind = fit_both(drawn + mirrored + questioned, len(drawn))
     if len(drawn) == len(known):
-        return Trained(first, folds, {}, None)
+        return Trained(first, first_blind, first_blind, folds, {}, None)
 
-    prior = size_prior(known, len(classes))
-    clicked, click_boxes = [], {}
-    for image in track(
-        [i for i, each in known.items() if each.clicks is not None], "Boxing clicks"
-    ):
-        grid, each = first.grid(store, image), known[image]
-        if settings.click_rule == "nearest":
-            boxes = nearest_boxes(first, grid, each.clicks or ())
-        else:
-            boxes = boxes_for_clicks(first, grid, each, prior)
-        click_boxes[image] = boxes
-        if len(boxes) == len(each.clicks or ()):
-            clicked.append(Example(image, Provenance.CLICK, boxes, tuple(each.denied)))
-
-    epsilon = _epsilon(first, drawn if folds else [], store, settings)
-    partial_images = [
-        replace(example, negatives=_negatives(first, example, store, settings, epsilon))
-        for example in track(
-            [e for e in questioned if e.image not in click_boxes], "Finding negatives"
-        )
+    clicked = {image: each for image, each in known.items() if each.clicks is not None}
+    click_boxes = _click_boxes(first, clicked, size_prior(known, len(classes)), fitter, settings)
+    from_clicks = [
+        Example(image, Provenance.CLICK, boxes, tuple(clicked[image].denied))
+        for image, boxes in click_boxes.items()
+        if len(boxes) == len(clicked[image].clicks or ())
     ]
-    final = _fit(classes, drawn + clicked + partial_images, store, recipe, settings.seed, track)
-    return Trained(final, folds, click_boxes, epsilon)
+
+    nop, partial = None, [e for e in questioned if e.image not in clicked]
+    if partial and settings.nop != "off":
+        nop = Nop(first, settings, _epsilon(first_blind, drawn if folds else [], store, settings))
+        partial = [
+            replace(e, negatives=nop.test(first.grid(store, e.image))) if e.objects else e
+            for e in track(partial, "Finding negatives")
+        ]
+
+    examples = drawn + mirrored + from_clicks + partial
+    final, blind = fit_both(examples, len(drawn) + len(clicked))
+    return Trained(final, blind, first_blind, folds, click_boxes, nop)
 
 
 def assign_folds(known: Mapping[int, Knowledge]) -> dict[int, int]:
     """Deals boxed images into folds in turn, so that each fold gets its share of objects."""
     boxed = [image for image, each in known.items() if each.drawn]
-    if len(boxed) < committee.MEMBERS:
+    if len(boxed) < MIN_FOLDS:
         return {}
     boxed += [image for image, each in known.items() if each.drawn == ()]
-    return {image: turn % committee.MEMBERS for turn, image in enumerate(boxed)}
+    return {image: turn % MEMBERS for turn, image in enumerate(boxed)}
 
 
 def size_prior(known: Mapping[int, Knowledge], classes: int) -> SizePrior:
     boxes = [box for each in known.values() for box in (*(each.drawn or ()), *each.confirmed)]
     return SizePrior.of(boxes, classes)
+
+
+def _unfolded(examples: list[Example]) -> list[Example]:
+    return [replace(example, fold=SEEN_BY_ALL) for example in examples]
+
+
+def _click_boxes(
+    model: Model,
+    clicked: Mapping[int, Knowledge],
+    prior: SizePrior,
+    fitter: Fitter,
+    settings: Settings,
+) -> dict[int, tuple[Box, ...]]:
+    made = {}
+    for image in fitter.track(list(clicked), "Boxing clicks"):
+        grid = model.grid(fitter.store, image)
+        if settings.click_rule == "nearest":
+            made[image] = nearest_boxes(model, grid, clicked[image].clicks or ())
+        else:
+            made[image] = boxes_for_clicks(model, grid, clicked[image], prior)
+    return made
 
 
 def _epsilon(
@@ -103,72 +137,9 @@ def _epsilon(
     if settings.nop_epsilon is not None:
         return settings.nop_epsilon
     if not held_out:
-        return nop.PUBLISHED_EPSILON
+        return PUBLISHED_EPSILON
     scored = [
-        (model.score(model.grid(store, e.image), e.fold), xyxy_of(e.objects))
+        (model.score(model.grid(store, e.image, e.fold)), xyxy_of(e.objects))
         for e in held_out[:CALIBRATION_IMAGES]
     ]
-    return nop.calibrate(scored, settings.nop_tau)
-
-
-def _negatives(
-    model: Model, example: Example, store: FeatureStore, settings: Settings, epsilon: float
-) -> Callable[[Tensor], Tensor] | None:
-    if settings.nop == "off" or not example.objects:
-        return None
-    grid = model.grid(store, example.image)
-    if settings.nop == "aspect":
-        plausible = settings.nop_aspect_min, settings.nop_aspect_max
-        return partial(
-            nop.by_aspect, size_wh=grid.features.size_wh, plausible=plausible, tau=settings.nop_tau
-        )
-    scored = model.score(grid)
-    return partial(
-        nop.inverse_set, b=scored.xyxy[nop.suspicion(scored) > epsilon], tau=settings.nop_tau
-    )
-
-
-def _fit(
-    classes: list[str],
-    examples: list[Example],
-    store: FeatureStore,
-    recipe: Recipe,
-    seed: int,
-    track: Track,
-) -> Model:
-    generator = torch.Generator().manual_seed(seed)
-    patches = []
-    for example in examples[:: -(-len(examples) // PROJECTION_IMAGES)]:
-        flat = store.get(example.image, recipe).patches.flatten(0, 1)
-        patches.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
-    model = Model(classes, recipe, store.networks.encoder_name, channels=patches[0].shape[1])
-    model.projection.fit(torch.cat(patches))
-    rarity = _rarity(examples, len(classes))
-    limit = max(ROW_BUDGET // len(examples), 8)
-
-    rows = []
-    for example in track(
-        [e for e in examples if e.objects or e.is_complete], "Learning where objects are"
-    ):
-        grid = model.grid(store, example.image)
-        rows.append(proposals.sample(grid, example, rarity, limit, generator))
-    committee.fit(model.proposal_head, rows, proposals.loss, generator)
-
-    rows = []
-    for example in track(examples, "Learning what they are"):
-        grid = model.grid(store, example.image)
-        proposed = (
-            model.propose(grid, example.fold)[0] if example.is_complete else grid.features.xyxy
-        )
-        rows.append(regions.sample(grid, example, proposed, rarity, limit, generator))
-    committee.fit(model.region_head, rows, regions.loss, generator)
-    return model
-
-
-def _rarity(examples: list[Example], classes: int) -> Tensor:
-    """(classes + 1,) sampling weights that favour rare classes. The last, 1, serves UNKNOWN."""
-    labels = labels_of([box for example in examples for box in example.objects])
-    counts = torch.bincount(labels[labels != UNKNOWN], minlength=classes).clamp(min=1)
-    weights = counts.rsqrt()
-    weights *= counts.sum() / (weights * counts).sum()
-    return torch.cat([weights, weights.new_ones(1)])
+    return calibrate(scored, settings.nop_tau)

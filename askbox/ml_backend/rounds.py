@@ -4,11 +4,11 @@ import logging
 import time
 
 from askbox.detector.features import FeatureStore, Recipe
-from askbox.detector.model import Model
+from askbox.detector.model import Model, OutdatedModel
 from askbox.detector.pretrained import Pretrained
 from askbox.environment import home
 from askbox.errors import UnreadableImage
-from askbox.loop import MAX_OBSERVED, run_round
+from askbox.loop import MIN_OBSERVED, choose, study
 from askbox.ml_backend.ledger import RoundRecord
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import Version, latest_version, publish
@@ -31,13 +31,16 @@ def latest_model(project: Project, networks: Pretrained) -> Model | None:
     rounds = project.ledger.rounds()
     if not rounds or not project.model_folder(rounds[-1].number).exists():
         return None
-    model = Model.load(project.model_folder(rounds[-1].number))
+    try:
+        model = Model.load(project.model_folder(rounds[-1].number))
+    except OutdatedModel:
+        return None
     fits = model.classes == project.interface.classes and model.encoder == networks.encoder_name
     return model if fits else None
 
 
 def train_and_publish(
-    project: Project, networks: Pretrained, track: Track, observe_at_least: int = MAX_OBSERVED
+    project: Project, networks: Pretrained, track: Track, compute_at_most: int = MIN_OBSERVED
 ) -> RoundRecord:
     """The caller holds the project's "queue" lock."""
     started = time.monotonic()
@@ -48,21 +51,23 @@ def train_and_publish(
     published = latest_version(project) or Version(0)
     trained = [record.number for record in project.ledger.rounds()]
     situation = project.situation(max([published.round, *trained]) + 1)
-    outcome = run_round(situation, feature_store(project, networks), track, observe_at_least)
-    outcome.trained.model.save(project.model_folder(situation.round))
-    project.report_unreadable(outcome.unreadable)
+    store = feature_store(project, networks)
+    lesson = study(situation, store, track)
+    asks = choose(situation, lesson, store, track, compute_at_most)
+    lesson.trained.model.save(project.model_folder(situation.round))
+    project.report_unreadable(lesson.unreadable)
 
-    if outcome.hard_switch and not situation.settings.hard_switch:
+    if lesson.hard_switch and not situation.settings.hard_switch:
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))
         log.info("Project %d: the hard switch fired, so box tasks replace click tasks", project.id)
     project.reload()
     project.connected_state()
     if project.interface.classes != situation.classes:
-        return train_and_publish(project, networks, track, observe_at_least)
+        return train_and_publish(project, networks, track, compute_at_most)
     project.sync()
-    publish(project, outcome.asks, Version(situation.round), track)
+    publish(project, asks, Version(situation.round), track)
 
-    evidence = outcome.evidence
+    evidence = lesson.evidence
     predraws = evidence.predrawn and POLICIES[situation.settings.policy].predraw
     record = RoundRecord(
         number=situation.round,
@@ -70,7 +75,7 @@ def train_and_publish(
         taught=not situation.is_teaching,
         human_seconds=situation.seconds,
         map50=evidence.map50,
-        hard_switch=outcome.hard_switch,
+        hard_switch=lesson.hard_switch,
         predraw_from=evidence.sure if predraws else None,
         seconds=time.monotonic() - started,
     )

@@ -28,7 +28,7 @@ def is_due(
     if last.fingerprint == fingerprint(situation):
         return False
     return (
-        abs(situation.seconds - last.human_seconds) >= 60 * situation.settings.round_minutes
+        abs(situation.seconds - last.human_seconds) >= situation.round_seconds
         or quiet_seconds >= IDLE_SECONDS
         or (queued < LOW_QUEUE and (queued == 0 or len(situation.incomplete) > LOW_QUEUE))
     )

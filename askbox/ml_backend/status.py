@@ -8,7 +8,6 @@ from typing import Any
 from askbox.answers import Kind
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import Queue, Version
-from askbox.selectors.teaching import MIN_IMAGES, objects_needed
 from askbox.situation import ImageState
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
@@ -50,8 +49,7 @@ def read_status(project: Project) -> Status:
     stage = "learning"
     if situation.is_teaching:
         boxed = sum(len(each.drawn or ()) for each in situation.known.values())
-        needed = objects_needed(situation.settings, len(situation.classes))
-        stage = f"teaching ({boxed} of {needed} objects, in {MIN_IMAGES} images or more)"
+        stage = f"teaching ({boxed} of {situation.settings.teach_objects} objects)"
     answers = Counter(answer.kind for answer in situation.answers)
     queued = Counter(ask.kind for ask in Queue.of(project).remaining(project).values())
     images = Counter(situation.state_of(image) for image in project.work.urls)

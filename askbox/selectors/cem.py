@@ -7,8 +7,13 @@ import numpy as np
 
 from askbox.answers import Ask, Kind
 from askbox.boxes import Detections, Floats, Ints
+from askbox.selectors.gain import worth
 from askbox.selectors.graph import geodesic_distances, mark_labelled, neighbour_graph
 from askbox.settings import Settings
+
+EMPTY_IMAGE_COST = 1.0  # in objects
+PLAIN_EXAMPLE = 0.5  # the criticalness that any object has, since it is one more example
+LIKELY = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Miner:
         self.first = np.cumsum([0, *counts])
         dt = np.concatenate([each.scores for each in found.values()])
         self.top, self.total, self.label = dt.max(1), dt.sum(1), dt.argmax(1)
+        self.shares = dt / self.total[:, None]
 
         nodes = np.concatenate([*(each.embeddings for each in found.values()), labelled.embeddings])
         self.graph = neighbour_graph(nodes, settings.cem_neighbours)
@@ -93,23 +99,26 @@ class Miner:
             box = self.found[image].box(int(best - self.first[self.slot[best]]))
             yield Ask(question_kind(weights, best, len(self.in_class)), image, (box,))
 
-    def whole_images(self, sure: float) -> Iterator[int]:
-        """Images by the mean criticalness of the objects that they probably hold.
+    def whole_images(self, examples: Floats) -> Iterator[int]:
+        """Images by the criticalness that they probably hold, for each object that they cost.
 
-        A mean, because an image costs about as much as it has objects. Candidates that score
-        `sure` or more count as labelled once their image is picked.
+        Each candidate counts by the worth of its class, given the `examples` of each so far.
+        Likely candidates count as labelled once their image is picked.
         """
-        likely = self.top**2  # damps the long tail of faint candidates
-        expected = np.bincount(self.slot, likely, len(self.images))
+        examples = examples.astype(float)
+        likely = self.total**2  # damps the long tail of faint candidates
+        cost = np.bincount(self.slot, likely, len(self.images)) + EMPTY_IMAGE_COST
         available = np.ones(len(self.images), dtype=bool)
         while available.any():
             scores = criticalness(self.top, self.total, self._weights(), self.settings)
-            means = np.bincount(self.slot, likely * scores, len(self.images)) / (expected + sure**2)
-            best = int(np.where(available, means, -1).argmax())
+            gains = likely * (self.shares @ worth(examples)) * (PLAIN_EXAMPLE + scores)
+            rates = np.bincount(self.slot, gains, len(self.images)) / cost
+            best = int(np.where(available, rates, -1).argmax())
             available[best] = False
-            for candidate in range(self.first[best], self.first[best + 1]):
-                if self.top[candidate] >= sure:
-                    self._label(candidate)
+            own = slice(self.first[best], self.first[best + 1])
+            examples += likely[own] @ self.shares[own]
+            for candidate in own.start + np.flatnonzero(self.total[own] >= LIKELY):
+                self._label(int(candidate))
             yield self.images[best]
 
     def _weights(self) -> Weights:

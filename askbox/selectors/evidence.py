@@ -9,7 +9,7 @@ from askbox.answers import Box
 from askbox.boxes import Detections, match
 from askbox.selectors.costs import Costs
 
-MIN_PREDRAWN_PRECISION = 0.5  # whatever the arithmetic, people should not mostly be deleting
+MIN_PREDRAWN_PRECISION = 1 / 3  # whatever the arithmetic, deleting box after box wears people out
 MIN_PREDRAWN_SAVING = 0.1  # of the time to draw everything
 IMAGINED_MISSES = 2  # a handful of objects, all found, does not promise a perfect recall
 
@@ -22,7 +22,7 @@ class Evidence:
     sure: float = 0.5  # the score from which a detection is worth pre-drawing
     predrawn: float = 0.0  # boxes per image at that score; 0 when pre-drawing does not help
     accepted: float = 0.0  # how many of those are right
-    click_quality: float = 1.0  # the share of click-made boxes that are right
+    click_iou: float = 0.0  # the mean IoU of click-made boxes; 0 until measured
 
 
 def predrawing(

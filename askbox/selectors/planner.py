@@ -1,4 +1,4 @@
-"""Composing one round's queue: questions, then images that come back for boxes, then new images."""
+"""Composing one round's queue: images that come back for boxes, then questions, then new images."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,160 +8,113 @@ from itertools import islice
 
 from askbox.answers import Ask, Box, Kind
 from askbox.boxes import Detections, Floats
+from askbox.selectors import follow_ups
 from askbox.selectors.cem import Labelled, Miner
-from askbox.selectors.costs import PROFILES, Costs
 from askbox.selectors.duplicates import copies_ahead
-from askbox.selectors.evidence import Evidence
-from askbox.selectors.policies import POLICIES, Policy
-from askbox.selectors.switches import soft_switch
+from askbox.selectors.gain import paying_questions
+from askbox.selectors.mix import ROUNDS_QUEUED, Mix
 from askbox.selectors.teaching import shuffled
 from askbox.selectors.uncertainty import SAMPLERS
-from askbox.settings import Settings
 
-MIN_QUEUED_IMAGES = 100
-ROUNDS_QUEUED = 2  # so that work does not run out while the next model trains
 EXPLORE_EVERY = 4  # CEM cannot rank what the model misses, so every fourth image is random
 FOLLOW_UP_SHARE = 0.5  # of a round's time at most, unless the soft switch is the whole policy
+QUESTION_SHARE = 0.4  # likewise
+MAX_CONSIDERED = 5  # questions looked at for each one that would fit into the round
 
 
 @dataclass(frozen=True)
 class Planner:
-    settings: Settings
+    mix: Mix
     round: int
-    evidence: Evidence
     found: Mapping[int, Detections]  # on images that are not complete yet
     candidates: Mapping[int, Detections]  # the same, less the boxes already asked about
     signatures: Mapping[int, Floats]
     labelled: Labelled
-    click_boxes: Mapping[int, Sequence[Box]]  # of the images that the soft switch may send back
+    click_boxes: Mapping[int, Sequence[Box]]  # of the images that may be sent back
+    reliance: Floats  # (classes,) how far each one's boxes must be learned from drawn ones
     pending: Sequence[Ask]
     unavailable: set[int]  # images whose own task can take no more work
 
-    @property
-    def policy(self) -> Policy:
-        return POLICIES[self.settings.policy]
-
-    @property
-    def costs(self) -> Costs:
-        return PROFILES[self.settings.profile]
-
-    @property
-    def seconds(self) -> float:
-        return 60 * self.settings.round_minutes
-
     def plan(self) -> list[Ask]:
         """New tasks only. They follow the pending ones."""
-        return [*self.questions(), *self.follow_ups(), *self.images()]
-
-    @cached_property
-    def image_kind(self) -> Kind:
-        if self.policy.clicks == "never" or (self.policy.hard_switch and self.settings.hard_switch):
-            return Kind.BOXES
-        click_yield = self.evidence.click_quality / self._image_seconds(Kind.CLICKS)
-        pays = click_yield > 1 / self._image_seconds(Kind.BOXES)
-        return Kind.CLICKS if pays or self.policy.clicks == "always" else Kind.BOXES
-
-    @cached_property
-    def images_per_round(self) -> int:
-        return (
-            int(
-                self.seconds
-                * (1 - self.policy.question_share)
-                / self._image_seconds(self.image_kind)
-            )
-            + 1
-        )
+        return [*self.follow_ups(), *self.questions(), *self.images()]
 
     @cached_property
     def ranking(self) -> list[int]:
         """The observed images, most wanted first, with near-copies moved to the back."""
-        ranking = shuffled(self.found, self.settings.seed)
-        if self.policy.ranking == "random":
+        mix, by = self.mix, self.mix.policy.ranking
+        ranking = shuffled(self.found, mix.settings.seed)
+        if by == "random":
             return ranking
-        if self.policy.ranking in SAMPLERS:
-            ranking.sort(key=lambda image: -SAMPLERS[self.policy.ranking](self.found[image].scores))
-        elif miner := self._miner(self.images_per_round * self.evidence.objects_per_image):
-            ranking = _with_exploration(miner.whole_images(self.evidence.sure), ranking)
+        if by in SAMPLERS:
+            ranking.sort(key=lambda image: -SAMPLERS[by](self.found[image].scores))
+        elif miner := self._miner(mix.images_per_round * mix.evidence.objects_per_image):
+            ranking = _with_exploration(miner.whole_images(mix.tally.examples), ranking)
         return sorted(ranking, key=copies_ahead(ranking, self.signatures).__getitem__)
 
     def images(self) -> list[Ask]:
-        if self.policy.question_share == 1:
+        if self.mix.policy.only_questions:
             return []
-        count = max(ROUNDS_QUEUED * self.images_per_round, MIN_QUEUED_IMAGES)
-        head = [image for image in self.ranking if image not in self.unavailable][:count]
-        if self.image_kind is Kind.CLICKS:
-            return [Ask(Kind.CLICKS, image) for image in head]
-        return [
-            self._box_task(image, self.found[image].confident(self.evidence.sure)) for image in head
+        head = [image for image in self.ranking if image not in self.unavailable][
+            : self.mix.queue_length
         ]
+        if self.mix.image_kind is Kind.CLICKS:
+            return [Ask(Kind.CLICKS, image) for image in head]
+        sure = self.mix.evidence.sure
+        return [self._box_task(image, self.found[image].confident(sure)) for image in head]
 
     def follow_ups(self) -> list[Ask]:
-        if not self.policy.soft_switch:
+        mix = self.mix
+        if not mix.policy.soft_switch:
             return []
-        confidences = {
-            image: [box.score for box in boxes] for image, boxes in self.click_boxes.items()
-        }
-        rejected = [
-            image for image, each in confidences.items() if soft_switch(each, self.settings.delta)
-        ]
-        rejected.sort(key=lambda image: sum(confidences[image]) / len(confidences[image]))
-        asks = [self._box_task(image, self.click_boxes[image]) for image in rejected]
-        if self.policy.clicks == "always":
-            return asks
-        each = self._image_seconds(Kind.BOXES)
+        images = follow_ups.rejected(self.click_boxes, mix.settings.delta)
+        if mix.policy.clicks == "always":
+            return [self._box_task(image, self.click_boxes[image]) for image in images]
+        wanted = (follow_ups.BOXES_PER_CLASS * self.reliance - mix.tally.drawn).clip(min=0)
+        images = follow_ups.showing_new_classes(self.click_boxes, wanted) + images
+        asks = [Ask(Kind.BOXES, i, tuple(self.click_boxes[i])) for i in dict.fromkeys(images)]
+        each = mix.image_seconds(Kind.BOXES)
         waiting = sum(ask.kind is Kind.BOXES for ask in self.pending)
-        return _within(asks, FOLLOW_UP_SHARE * self.seconds - waiting * each, lambda _: each)
+        return _within(asks, FOLLOW_UP_SHARE * mix.seconds - waiting * each, lambda _: each)
 
     def questions(self) -> list[Ask]:
-        stage = self.policy.question_share * self.seconds
-        only_questions = self.policy.question_share == 1
+        mix, costs, only_questions = self.mix, self.mix.costs, self.mix.policy.only_questions
+        stage = mix.seconds * (1 if only_questions else QUESTION_SHARE)
         budget = stage * (ROUNDS_QUEUED if only_questions else 1)
-        budget -= sum(self.costs.question(ask.kind) for ask in self.pending if ask.kind.is_question)
-        if budget <= 0:
+        budget -= sum(costs.question(ask.kind) for ask in self.pending if ask.kind.is_question)
+        if budget <= 0 or mix.policy.questions == "none":
             return []
-        if self.policy.questions == "random":
-            return _within(
-                self._random_questions(), budget, lambda ask: self.costs.question(ask.kind)
-            )
-        miner = self._miner(stage / self.costs.yes_no)
-        # A question is wasted on an image that is about to be labelled whole.
-        later = self.ranking if only_questions else self.ranking[self.images_per_round :]
-        distinct = {
-            image for image, copies in copies_ahead(later, self.signatures).items() if not copies
-        }
-        asks = _within(
-            miner.questions(distinct) if miner else (),
-            budget,
-            lambda ask: self.costs.question(ask.kind),
-        )
+        asks = self._random_questions() if mix.policy.questions == "random" else self._mined(stage)
+        if not only_questions:
+            considered = islice(asks, int(MAX_CONSIDERED * budget / costs.yes_no) + 1)
+            to_beat = mix.gain_per_second(mix.image_kind)
+            asks = paying_questions(considered, mix.tally, mix.evidence.click_iou, costs, to_beat)
+        taken = _within(asks, budget, lambda ask: costs.question(ask.kind))
         # Alike questions are quicker in a row; with nothing else queued, CEM's order matters more.
-        return asks if only_questions else sorted(asks, key=_run)
+        return taken if only_questions else sorted(taken, key=_run)
+
+    def _mined(self, seconds: float) -> Iterator[Ask]:
+        miner = self._miner(seconds / self.mix.costs.yes_no)
+        # A question is wasted on an image that is about to be labelled whole.
+        later = self.ranking[0 if self.mix.policy.only_questions else self.mix.images_per_round :]
+        distinct = {i for i, copies in copies_ahead(later, self.signatures).items() if not copies}
+        return miner.questions(distinct) if miner else iter(())
 
     def _random_questions(self) -> Iterator[Ask]:
         picks = [(image, i) for image, each in self.candidates.items() for i in range(len(each))]
-        random.Random(f"{self.settings.seed} {self.round}").shuffle(picks)
+        random.Random(f"{self.mix.settings.seed} {self.round}").shuffle(picks)
         return (Ask(Kind.YES_NO, image, (self.candidates[image].box(i),)) for image, i in picks)
 
     def _miner(self, picks: float) -> Miner | None:
         if not any(self.candidates.values()):
             return None
         counted = self.labelled.per_class
-        quota = (picks + self.policy.running_quota * int(counted.sum())) / len(counted)
-        return Miner(self.candidates, self.labelled, quota, self.settings)
+        quota = (picks + self.mix.policy.running_quota * int(counted.sum())) / len(counted)
+        return Miner(self.candidates, self.labelled, quota, self.mix.settings)
 
     def _box_task(self, image: int, boxes: Sequence[Box]) -> Ask:
-        return Ask(
-            Kind.BOXES,
-            image,
-            tuple(boxes) if self.policy.predraw and self.evidence.predrawn else (),
-        )
-
-    def _image_seconds(self, kind: Kind) -> float:
-        seen = self.evidence
-        if kind is Kind.CLICKS:
-            return self.costs.clicking(seen.objects_per_image, seen.classes_per_image)
-        helped = (seen.predrawn, seen.accepted) if self.policy.predraw else ()
-        return self.costs.boxing(seen.objects_per_image, *helped)
+        helps = self.mix.policy.predraw and self.mix.evidence.predrawn
+        return Ask(Kind.BOXES, image, tuple(boxes) if helps else ())
 
 
 def _with_exploration(ranked: Iterator[int], at_random: list[int]) -> list[int]:

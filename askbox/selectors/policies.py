@@ -11,8 +11,8 @@ class Policy:
     ranking: str = "random"  # of whole images: "random", "cem", or an uncertainty sampler
     clicks: Literal["never", "always", "where they pay"] = "never"
     predraw: bool = False
-    questions: Literal["cem", "random"] = "cem"
-    question_share: float = 0.0  # of a round's time
+    questions: Literal["none", "cem", "random"] = "none"
+    only_questions: bool = False  # otherwise, questions are asked where they pay
     running_quota: bool = False  # balance classes over the whole project, not just one stage
     hard_switch: bool = False
     soft_switch: bool = False
@@ -23,7 +23,7 @@ POLICIES: dict[PolicyName, Policy] = {
         "cem",
         clicks="where they pay",
         predraw=True,
-        question_share=0.15,
+        questions="cem",
         running_quota=True,
         hard_switch=True,
         soft_switch=True,
@@ -33,8 +33,8 @@ POLICIES: dict[PolicyName, Policy] = {
     "entropy": Policy("entropy"),
     "margin": Policy("margin"),
     "least-confident": Policy("least-confident"),
-    "toa": Policy(question_share=1),
-    "random-questions": Policy(questions="random", question_share=1),
+    "toa": Policy(questions="cem", only_questions=True),
+    "random-questions": Policy(questions="random", only_questions=True),
     "hard-switch": Policy("entropy", clicks="always", hard_switch=True),
     "soft-switch": Policy("entropy", clicks="always", soft_switch=True),
 }

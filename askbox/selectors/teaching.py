@@ -4,19 +4,10 @@ import random
 from collections.abc import Iterable, Mapping
 
 from askbox.answers import Knowledge
-from askbox.settings import Settings
-
-MIN_IMAGES = 3  # with objects; cross-validation needs one for each fold
 
 
-def objects_needed(settings: Settings, classes: int) -> int:
-    """By default 50 for three classes and 110 for twenty."""
-    return settings.teach_objects or int(40 + 3.5 * classes)
-
-
-def is_taught(known: Mapping[int, Knowledge], settings: Settings, classes: int) -> bool:
-    counts = [len(each.drawn) for each in known.values() if each.drawn]
-    return len(counts) >= MIN_IMAGES and sum(counts) >= objects_needed(settings, classes)
+def is_taught(known: Mapping[int, Knowledge], objects_needed: int) -> bool:
+    return sum(len(each.drawn or ()) for each in known.values()) >= objects_needed
 
 
 def shuffled(images: Iterable[int], *seed: int) -> list[int]:

@@ -1,6 +1,7 @@
 """A simulated annotator: answers from ground truth, with the noise of a person."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,13 +36,61 @@ class Annotator:
         asked = shown.label if ask.kind is Kind.YES_NO else None
         eligible = [box for box in truth if asked in (box.label, None)]
         overlaps = iou(corners([shown]), corners(eligible))[0]
-        if overlaps.max(initial=0) < threshold:
-            return Answer(ask.kind, ask.image, denied=(Box(shown.xyxy, asked),))
-        return Answer(
-            ask.kind, ask.image, boxes=(Box(shown.xyxy, eligible[overlaps.argmax()].label),)
-        )
+        found = overlaps.max(initial=0) >= threshold
+        return _verdict(ask, eligible[overlaps.argmax()].label if found else None)
 
     def click(self, box: Box) -> Click:
         low, high = np.reshape(box.xyxy, (2, 2))
         x, y = self.random.normal((low + high) / 2, CLICK_NOISE * (high - low)).clip(0, 1).tolist()
         return Click((x, y), box.label)
+
+
+class CarelessAnnotator(Annotator):
+    """Gets a share of all decisions wrong: a yes or no, a class, or one object of an image.
+
+    A wrong object has another class or, as often as any one class, is left out.
+    """
+
+    def __init__(
+        self,
+        objects: Mapping[int, Sequence[Box]],
+        seed: int | Sequence[int],
+        classes: int,
+        wrong: float,
+    ) -> None:
+        super().__init__(objects, seed)
+        self.classes, self.wrong = classes, wrong
+
+    def answer(self, ask: Ask) -> Answer:
+        right = super().answer(ask)
+        if ask.kind.is_question:
+            choices = [ask.boxes[0].label] if ask.kind is Kind.YES_NO else range(self.classes)
+            return _verdict(
+                ask, self._decide(right.boxes[0].label if right.boxes else None, choices)
+            )
+        boxes = [replace(b, label=self._decide(b.label, range(self.classes))) for b in right.boxes]
+        clicks = [
+            replace(c, label=self._decide(c.label, range(self.classes))) for c in right.clicks
+        ]
+        boxes = [box for box in boxes if box.label is not None]
+        return replace(
+            right,
+            boxes=tuple(boxes),
+            clicks=tuple(click for click in clicks if click.label is not None),
+            accepted=min(right.accepted, len(boxes)),
+        )
+
+    def _decide(self, right: int | None, choices: Sequence[int | None]) -> int | None:
+        if self.random.random() >= self.wrong:
+            return right
+        others = [choice for choice in (*choices, None) if choice != right]
+        return others[self.random.integers(len(others))]
+
+
+def _verdict(ask: Ask, label: int | None) -> Answer:
+    """The answer to a question that names this class, or none."""
+    (shown,) = ask.boxes
+    if label is None:
+        denied = Box(shown.xyxy, shown.label if ask.kind is Kind.YES_NO else None)
+        return Answer(ask.kind, ask.image, denied=(denied,))
+    return Answer(ask.kind, ask.image, boxes=(Box(shown.xyxy, label),))

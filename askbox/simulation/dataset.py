@@ -1,12 +1,47 @@
-"""A COCO-format split as ground truth and as a source of images."""
+"""A COCO-format dataset as ground truth and as a source of images."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from askbox.answers import Box
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.images import content_digest
+from askbox.progress import Track
+from askbox.selectors.teaching import shuffled
+
+HELD_OUT_SHARE = 0.25
+
+Side = Annotated[FiniteFloat, Field(gt=0)]
+
+
+class _Image(BaseModel):
+    id: int
+    file_name: str
+    width: Side
+    height: Side
+
+
+class _Category(BaseModel):
+    id: int
+    name: str
+
+
+class _Annotation(BaseModel):
+    image_id: int
+    category_id: int
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    iscrowd: bool = False
+
+
+class _Coco(BaseModel):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
 
 
 @dataclass(frozen=True)
@@ -14,35 +49,79 @@ class Split:
     classes: list[str]
     category_ids: list[int]
     files: dict[int, Path]
-    sizes_wh: dict[int, tuple[int, int]]
+    sizes_wh: dict[int, tuple[float, float]]
     objects: dict[int, list[Box]]
     ignored: dict[int, list[Box]]  # iscrowd: neither labelled nor scored
     _digests: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: Path) -> "Split":
-        """Reads a COCO file whose images are in `images/` beside it."""
-        try:
-            coco = json.loads(path.read_bytes())
-            ids = [category["id"] for category in coco["categories"]]
-            split = cls(
-                [category["name"] for category in coco["categories"]],
-                ids,
-                {i["id"]: path.parent / "images" / i["file_name"] for i in coco["images"]},
-                {i["id"]: (i["width"], i["height"]) for i in coco["images"]},
-                {i["id"]: [] for i in coco["images"]},
-                {i["id"]: [] for i in coco["images"]},
+    def load(cls, path: Path) -> Self:
+        """Reads a COCO file whose images are in `images/` beside it, or else right beside it."""
+        coco = _read(path)
+        folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
+        categories = sorted(coco.categories, key=lambda category: category.id)
+        labels = {category.id: label for label, category in enumerate(categories)}
+        split = cls(
+            [category.name for category in categories],
+            [category.id for category in categories],
+            {image.id: folder / image.file_name.replace("\\", "/") for image in coco.images},
+            {image.id: (image.width, image.height) for image in coco.images},
+            {image.id: [] for image in coco.images},
+            {image.id: [] for image in coco.images},
+        )
+        if len(split.files) < len(coco.images) or len(labels) < len(categories):
+            raise AskboxError(f"{path} gives two images, or two categories, the same id.")
+        for each in coco.annotations:
+            if each.image_id not in split.files or each.category_id not in labels:
+                raise AskboxError(
+                    f"{path} has a box of category {each.category_id} on image {each.image_id}, "
+                    "but does not list both."
+                )
+            (x, y, w, h), size = each.bbox, split.sizes_wh[each.image_id]
+            x0, y0, x1, y1 = (
+                min(max(value / side, 0), 1)
+                for value, side in zip((x, y, x + w, y + h), size * 2, strict=True)
             )
-            for each in coco["annotations"]:
-                (x, y, w, h), (width, height) = each["bbox"], split.sizes_wh[each["image_id"]]
-                xyxy = (x / width, y / height, (x + w) / width, (y + h) / height)
-                group = split.ignored if each.get("iscrowd") else split.objects
-                group[each["image_id"]].append(Box(xyxy, ids.index(each["category_id"])))
-        except OSError as error:
-            raise AskboxError(f"Cannot read {path}: {error.strerror}.") from error
-        except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-            raise AskboxError(f"{path} is not a COCO detection file: {error!r}.") from error
+            if x0 < x1 and y0 < y1:
+                group = split.ignored if each.iscrowd else split.objects
+                group[each.image_id].append(Box((x0, y0, x1, y1), labels[each.category_id]))
         return split
+
+    def part(self, images: Iterable[int]) -> Self:
+        files = {image: self.files[image] for image in sorted(images)}
+        return replace(
+            self,
+            files=files,
+            objects={image: self.objects[image] for image in files},
+            ignored={image: self.ignored[image] for image in files},
+        )
+
+    def only(self, name: str) -> Self:
+        """The same images as a single-class task."""
+        spellings = [each.strip().casefold() for each in self.classes]
+        if name not in self.classes and name.strip().casefold() not in spellings:
+            raise AskboxError(f"There is no class {name!r}, only {', '.join(self.classes)}.")
+        label = (
+            self.classes.index(name)
+            if name in self.classes
+            else spellings.index(name.strip().casefold())
+        )
+        objects, ignored = (
+            {i: [Box(box.xyxy, 0) for box in boxes if box.label == label] for i, boxes in group}
+            for group in (self.objects.items(), self.ignored.items())
+        )
+        return replace(
+            self,
+            classes=[self.classes[label]],
+            category_ids=[self.category_ids[label]],
+            objects=objects,
+            ignored=ignored,
+        )
+
+    def check_files(self, track: Track) -> None:
+        """A missing image would make the figures wrong, so it stops a run before it starts."""
+        for image in track(list(self.files), "Reading images"):
+            self.read(image)
 
     def read(self, image: int) -> bytes:
         try:
@@ -54,3 +133,45 @@ class Split:
 
     def digest(self, image: int) -> str | None:
         return self._digests.get(image)
+
+
+def load_dataset(path: Path, hold_out: bool, only: str | None) -> tuple[Split, Split]:
+    """The pool and the images to score on: test.json, or else a fixed part of the pool."""
+    if path.is_dir():
+        found = {file.name.lower(): file for file in path.iterdir()}
+        pool_path = found.get("pool.json") or found.get("annotations.json")
+        if pool_path is None:
+            raise AskboxError(f"{path} holds neither pool.json nor annotations.json.")
+        test_path = None if hold_out else found.get("test.json")
+    else:
+        pool_path, test_path = path, None
+    pool = Split.load(pool_path)
+    if test_path:
+        test = Split.load(test_path)
+        if (test.classes, test.category_ids) != (pool.classes, pool.category_ids):
+            raise AskboxError(f"{test_path} and {pool_path} list different categories.")
+        if shared := set(test.files.values()) & set(pool.files.values()):
+            raise AskboxError(f"{min(shared)} is in the test split and in the pool.")
+    else:
+        order = shuffled(pool.files)
+        count = round(HELD_OUT_SHARE * len(order))
+        pool, test = pool.part(order[count:]), pool.part(order[:count])
+    if only is not None:
+        pool, test = pool.only(only), test.only(only)
+    for name, split in (("pool", pool), ("test split", test)):
+        if not any(split.objects.values()):
+            raise AskboxError(f"The {name} of {path} holds no object.")
+    return pool, test
+
+
+def _read(path: Path) -> _Coco:
+    try:
+        return _Coco.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise AskboxError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top level"
+        raise AskboxError(f"{path} is not a COCO file: {where}: {first['msg']}.") from error
+    except (ValueError, RecursionError) as error:
+        raise AskboxError(f"{path} is not JSON: {error}.") from error

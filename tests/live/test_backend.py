@@ -9,7 +9,8 @@ from askbox.label_config.templates import with_classes
 from askbox.ml_backend.publish import Queue
 from tests.live.support import askbox, eventually, refusal, rounds, status
 
-QUICK = ("teach_objects=5", "round_minutes=1", "delta=0")
+QUESTIONS = ("policy=toa", "round_minutes=0.2")
+NO_MORE_QUESTIONS = ("policy=boxes", "round_minutes=600")
 
 
 def two_polls(project, other):
@@ -44,7 +45,7 @@ def test_protocol_settings_and_several_projects(site):
     assert "delta must be a number from 0 to 1" in refusal(
         "settings", project.id, "gamma=0", "delta=-1"
     )
-    assert status(other)["settings"]["teach_objects"] is None
+    assert status(other)["settings"]["teach_objects"] == 12
 
     # A burst of answers, repeated webhooks and an unrelated edit cause one training.
     edit_model_settings('{"teach_objects": 5, "policy": "correct"}')
@@ -80,10 +81,10 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
     site.serve()
     assert "network guard" in askbox("connect", project.id).stderr
     assert project.backends() == []
-    askbox("settings", project.id, *QUICK)
+    askbox("settings", project.id, "teach_objects=5", *QUESTIONS)
     person = site.teach(project)
     eventually(lambda: rounds(project), "the first round")
-    askbox("settings", project.id, "round_minutes=600")
+    askbox("settings", project.id, *NO_MORE_QUESTIONS)
 
     # Two annotators share the ranking, and never a task.
     project.sync()
@@ -99,9 +100,7 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
     person.skip(person.next())
     still_open = person.next()
     assert still_open.ask.kind.is_question
-    askbox("settings", project.id, "round_minutes=1")
     askbox("train", project.id)
-    askbox("settings", project.id, "round_minutes=600")
     person.submit(still_open)
     (annotation,) = site.studio.call("GET", f"tasks/{ranked[0]}/annotations/")
     site.studio.call("DELETE", f"annotations/{annotation['id']}/")
@@ -116,7 +115,7 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
 def test_the_project_survives_changes_behind_its_back(site, home):
     project = site.project(images=24)
     askbox("connect", project.id)
-    askbox("settings", project.id, *QUICK, "gamma=0.3")
+    askbox("settings", project.id, "teach_objects=5", *QUESTIONS, "gamma=0.3")
     person = site.teach(project)
     site.studio.call(
         "POST", f"projects/{project.id}/import", [{"image": "/data/local-files/?d=gone.jpg"}]

@@ -41,7 +41,7 @@ class Session:
             assert got == pytest.approx(wanted, abs=0.02)
 
     def answer_until(self, wanted):
-        for _ in range(25):
+        for _ in range(30):
             if wanted(self.editor.served):
                 return
             self.answer()
@@ -120,8 +120,12 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         assert editor.served.ask.boxes
         editor.screenshot("soft-switch")
 
+        session.next_round("policy=toa", "round_minutes=0.1", "cem_hard_mu=0")
+        session.answer_until(lambda served: served.ask.kind is Kind.YES_NO)
+        session.answer()
+
         # Class questions come once labels are dense; these constants say that they are.
-        session.next_round("policy=toa", "round_minutes=0.1", "cem_hard_mu=10", "cem_rep_mu=10")
+        session.next_round("policy=toa", "round_minutes=0.2", "cem_hard_mu=10", "cem_rep_mu=10")
         session.answer_until(lambda served: served.ask.kind is Kind.CLASS)
         session.answer()
 

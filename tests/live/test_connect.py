@@ -58,8 +58,10 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     assert "Nothing to change" in askbox("connect", project.id).stdout
     assert snapshot(project) == connected
 
-    askbox("settings", project.id, "teach_objects=5", "round_minutes=1", "delta=0")
+    askbox("settings", project.id, "teach_objects=5", "policy=toa", "round_minutes=0.1")
     assert status(project)["stage"] == "learning"  # the three old annotations were the teaching
+    askbox("train", project.id)
+    askbox("settings", project.id, "policy=soft-switch", "delta=0")
     askbox("train", project.id)
     person.submit(person.next())
     person.skip(person.next())
@@ -96,6 +98,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     }
     _check_built_in_export(project, coco)
 
+    askbox("settings", project.id, "policy=toa")
     askbox("train", project.id)
     answered = annotations(project)
     assert status(project)["queued"]["yes_no"] + status(project)["queued"]["class"] > 0

@@ -1,0 +1,140 @@
+"""Measuring a round against the ground truth."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from askbox.answers import Box, Kind
+from askbox.boxes import corners, iou
+from askbox.detector.features import FeatureStore
+from askbox.detector.metrics import accuracy, log_average_miss_rate
+from askbox.detector.model import Model
+from askbox.detector.nop import OBJECT_IOU
+from askbox.detector.training import Trained
+from askbox.loop import Lesson
+from askbox.progress import Track, silently
+from askbox.selectors.costs import PROFILES
+from askbox.simulation.dataset import Split
+from askbox.situation import Situation
+
+NOP_IMAGES = 150
+GOOD_CLICK_IOU = 0.5
+DETECTIONS_PER_IMAGE = 100  # as COCO counts, unless an image holds more objects
+
+
+class Result(BaseModel):
+    """One round of one run. Shares are from 0 to 1; accuracy and miss rate are in percent."""
+
+    format: int = 1
+    policy: str
+    seed: int
+    round: int
+    hours: float
+    eltr: float
+    map50: float
+    map: float
+    detections: str
+    ap50: dict[str, float]
+    miss_rate: float | None
+    validation_map50: float | None
+    hours_by_profile: dict[str, float]
+    answers: dict[Kind, int]
+    yes_share: float | None
+    click_quality: float | None
+    nop_precision: float | None
+    nop_kept: float | None
+
+
+def detect_all(
+    model: Model, store: FeatureStore, split: Split, track: Track = silently
+) -> dict[int, list[Box]]:
+    limit = max(DETECTIONS_PER_IMAGE, 2 * max(map(len, split.objects.values())))
+    found = {}
+    for image in track(list(split.files), "Scoring the test images"):
+        guesses = model.detect(model.grid(store, image)).guesses()
+        found[image] = sorted(guesses, key=lambda box: -box.score)[:limit]
+    return found
+
+
+def coco_results(found: Mapping[int, Sequence[Box]], split: Split) -> list[dict[str, Any]]:
+    results = []
+    for image, boxes in found.items():
+        for box in boxes:
+            x0, y0, x1, y1 = np.multiply(box.xyxy, split.sizes_wh[image] * 2).tolist()
+            results.append(
+                {
+                    "image_id": image,
+                    "category_id": split.category_ids[box.label or 0],
+                    "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
+                    "score": round(box.score, 6),
+                }
+            )
+    return results
+
+
+def accuracy_figures(found: Mapping[int, Sequence[Box]], test: Split) -> dict[str, Any]:
+    measured = accuracy(found, test.objects, test.ignored)
+    assert measured
+    single = len(test.classes) == 1
+    return {
+        "map50": measured.map50,
+        "map": measured.map,
+        "ap50": {test.classes[label]: ap for label, ap in measured.ap50.items()},
+        "miss_rate": log_average_miss_rate(found, test.objects, test.ignored) if single else None,
+    }
+
+
+def labelling_figures(
+    situation: Situation, lesson: Lesson, store: FeatureStore, pool: Split
+) -> dict[str, Any]:
+    costs, answers = PROFILES[situation.settings.profile], situation.answers
+    whole_pool = sum(costs.boxing(len(boxes)) for boxes in pool.objects.values())
+    made = [
+        _best_overlap(box, pool.objects[image]) >= GOOD_CLICK_IOU
+        for image, boxes in lesson.trained.click_boxes.items()
+        for box in boxes
+    ]
+    precision, kept = _nop_figures(lesson.trained, situation, store, pool)
+    return {
+        "round": situation.round,
+        "hours": situation.seconds / 3600,
+        "eltr": situation.seconds / whole_pool,
+        "validation_map50": lesson.evidence.map50,
+        "hours_by_profile": {name: each.total(answers) / 3600 for name, each in PROFILES.items()},
+        "answers": Counter(answer.kind for answer in answers),
+        "yes_share": _share([bool(a.boxes) for a in answers if a.kind is Kind.YES_NO]),
+        "click_quality": _share(made),
+        "nop_precision": precision,
+        "nop_kept": kept,
+    }
+
+
+def _best_overlap(box: Box, truth: Sequence[Box]) -> float:
+    same = [each for each in truth if each.label == box.label]
+    return float(iou(corners([box]), corners(same)).max(initial=0))
+
+
+def _nop_figures(
+    trained: Trained, situation: Situation, store: FeatureStore, pool: Split
+) -> tuple[float | None, float | None]:
+    """Over all proposals of partly labelled images: true among the kept, kept among the true."""
+    if trained.nop is None:
+        return None, None
+    partial = [image for image, each in situation.known.items() if not each.is_complete]
+    true_if_kept, kept_if_true = [], []
+    for image in partial[-NOP_IMAGES:]:
+        grid = trained.nop.model.grid(store, image)
+        proposed = trained.nop.model.score(grid).xyxy
+        kept = trained.nop.test(grid)(proposed).cpu().numpy()
+        overlaps = iou(proposed.cpu().numpy(), corners(pool.objects[image]))
+        true = overlaps.max(1, initial=0) < OBJECT_IOU
+        true_if_kept += true[kept].tolist()
+        kept_if_true += kept[true].tolist()
+    return _share(true_if_kept), _share(kept_if_true)
+
+
+def _share(outcomes: Sequence[bool]) -> float | None:
+    return sum(outcomes) / len(outcomes) if outcomes else None
