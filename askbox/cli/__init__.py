@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from askbox.cli import projects, serving, training
+from askbox.cli import projects, serving, simulating, training
 from askbox.cli.console import ConsoleHandler, warn
 from askbox.errors import AskboxError
 
@@ -25,6 +25,7 @@ for command in (
     projects.settings,
     training.train,
     training.export,
+    simulating.simulate,
 ):
     app.command()(command)
 

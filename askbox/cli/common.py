@@ -9,8 +9,10 @@ from filelock import Timeout
 
 from askbox.cli.console import warn
 from askbox.environment import Environment
+from askbox.errors import AskboxError
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
+from askbox.settings import setting_name
 
 if TYPE_CHECKING:
     from askbox.detector.pretrained import Pretrained
@@ -23,6 +25,16 @@ ProjectId = Annotated[
 def open_project(project_id: int) -> Project:
     environment = Environment.load()
     return Project(Studio.from_environment(environment), project_id, environment)
+
+
+def typed_settings(changes: list[str]) -> dict[str, str]:
+    typed = {}
+    for change in changes:
+        name, equals, value = change.partition("=")
+        if not equals:
+            raise AskboxError(f"Write {change!r} as NAME=VALUE, as in gamma=0.2.")
+        typed[setting_name(name)] = value
+    return typed
 
 
 def networks(environment: Environment) -> "Pretrained":

@@ -6,14 +6,13 @@ from typing import Annotated
 
 import typer
 
-from askbox.cli.common import ProjectId, in_charge_of, open_project
+from askbox.cli.common import ProjectId, in_charge_of, open_project, typed_settings
 from askbox.cli.console import say, warn
-from askbox.errors import AskboxError
 from askbox.ml_backend import adoption
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.registration import BackendRefused, local_backend_url
 from askbox.ml_backend.status import read_status
-from askbox.settings import Settings, setting_name
+from askbox.settings import Settings
 
 MAX_PROBLEMS_SHOWN = 10
 
@@ -113,12 +112,7 @@ def settings(
     changes: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
 ) -> None:
     """Show a project's settings, or change them from the next round on."""
-    typed = {}
-    for change in changes or []:
-        name, equals, value = change.partition("=")
-        if not equals:
-            raise AskboxError(f"Write {change!r} as NAME=VALUE, as in gamma=0.2.")
-        typed[setting_name(name)] = value
+    typed = typed_settings(changes or [])
     project = open_project(project_id)
     project.connected_state().with_settings(typed)  # a bad value stops us before anything changes
     if problem := project.adopt_extra_params():

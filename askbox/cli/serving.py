@@ -24,7 +24,6 @@ from askbox.studio import folder as folders
 from askbox.studio.process import HOST, local_studio
 
 SAMPLE_IMAGES = 120
-SAMPLE_SETTINGS = {"teach_objects": 15, "round_minutes": 2}  # a visitor soon sees each stage
 
 
 def serve(
@@ -103,13 +102,10 @@ def up(
         project = folders.open_project(studio, environment, folder, link, classes)
         for path, reason in folders.import_new(project, link, files, track).items():
             warn(f"Skipped {folder / path}: {reason}")
-        is_new = project.state is None
         backend_url = running.enter_context(
             running_backend(listen(HOST, 0, environment), studio, environment, loaded)
         )
         apply_connection(project, backend_url)
-        if sample and is_new:
-            project.change_state(lambda state: state.with_settings(SAMPLE_SETTINGS))
 
         say(f'\nReady. Open {local.url}/projects/{project.id}/data and press "Label All Tasks".')
         say(f"  Email:    {local.login.email}\n  Password: {local.login.password}")

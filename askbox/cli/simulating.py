@@ -1,0 +1,71 @@
+"""The command that measures policies on a labelled dataset."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from askbox.cli.common import networks, typed_settings
+from askbox.cli.console import say, track, warn
+from askbox.environment import Environment, home
+from askbox.errors import AskboxError
+from askbox.settings import Settings
+
+SET_BY_OPTIONS = {"policy": "--policy", "seed": "--seeds", "round_minutes": "--rounds"}
+
+
+def simulate(
+    dataset: Annotated[
+        Path,
+        typer.Argument(help="A folder with images/, pool.json and test.json, or one COCO file."),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder to write. Runs in it are resumed.")],
+    policy: Annotated[
+        list[str] | None, typer.Option(help="A policy, or full. Repeat it.", show_default="auto")
+    ] = None,
+    hours: Annotated[float, typer.Option(help="Human time for each run.")] = 2,
+    profile: Annotated[str, typer.Option(help="hq, mq, imagenet or fast.")] = "hq",
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each policy.")] = 1,
+    rounds: Annotated[int, typer.Option(min=2, max=1000, help="Trainings in a run.")] = 8,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A project setting.")
+    ] = None,
+    wrong: Annotated[float, typer.Option(help="The share of wrong answers, as in 0.05.")] = 0,
+    only: Annotated[str | None, typer.Option(help="Keep just this class.")] = None,
+    hold_out: Annotated[
+        bool, typer.Option("--hold-out", help="For tuning: score on a quarter of the pool.")
+    ] = False,
+) -> None:
+    """Run the labelling loop on a COCO dataset, with a simulated annotator."""
+    if not (math.isfinite(hours) and hours > 0):
+        raise AskboxError("--hours must be a number above 0.")
+    if not 0 <= wrong < 1:
+        raise AskboxError("--wrong must be a share from 0 to under 1, as in 0.05.")
+    typed = typed_settings(changes or [])
+    for name in typed.keys() & SET_BY_OPTIONS.keys():
+        raise AskboxError(f"Use {SET_BY_OPTIONS[name]}, and not --set {name}.")
+    settings = Settings().changed({"profile": profile, **typed})
+    from askbox.simulation.dataset import load_dataset
+    from askbox.simulation.experiment import FULL, Experiment
+    from askbox.simulation.report import write_report
+    from askbox.simulation.runner import Budget
+
+    names = [name.strip().lower() for each in policy or ["auto"] for name in each.split(",")]
+    policies = [n if n == FULL else settings.changed({"policy": n}).policy for n in names]
+    pool, test = load_dataset(dataset, hold_out, only)
+    for split in (pool, test):
+        split.check_files(track)
+    pretrained = networks(Environment.load())
+    experiment = Experiment(out, pool, test, settings, wrong, pretrained, home() / "features")
+    experiment.check_folder()
+    for seed in range(seeds):
+        for name in policies:
+            for result in experiment.run(name, seed, Budget(hours, rounds), track):
+                say(
+                    f"{name}, seed {seed}, round {result.round}: "
+                    f"{result.map50:.1f} mAP after {result.hours:.2f} hours"
+                )
+    if not write_report(out):
+        warn("No model was trained: the hours ran out before the first boxed image.")
+    say(f"Wrote {out / 'results.json'} and {out / 'report.html'}.")

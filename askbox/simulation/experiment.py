@@ -1,0 +1,163 @@
+"""A folder of simulated runs. Each is saved after every round, and resumes from there."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from askbox.answers import Ask, Kind
+from askbox.detector.features import FeatureStore
+from askbox.detector.pretrained import Pretrained
+from askbox.errors import AskboxError
+from askbox.files import write_atomically
+from askbox.images import content_digest
+from askbox.loop import Lesson, study
+from askbox.progress import Track
+from askbox.settings import Settings
+from askbox.simulation import scoring
+from askbox.simulation.annotator import Annotator, CarelessAnnotator
+from askbox.simulation.dataset import Split
+from askbox.simulation.runner import Budget, Stage, advance
+from askbox.simulation.scoring import Result
+from askbox.situation import Situation
+
+RUN_FORMAT = 1
+FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
+
+
+class Conditions(BaseModel):
+    """What all the runs in a folder share, so that they can be compared."""
+
+    dataset: str  # a digest of the ground truth
+    networks: tuple[str, str]
+    settings: Settings
+    wrong: float
+
+
+class Run(BaseModel):
+    format: int = RUN_FORMAT
+    conditions: Conditions
+    budget: Budget | None  # None for `full`
+    results: list[Result] = []
+    steps: int = 0
+    stage: Stage | None  # None once it is over
+
+
+@dataclass(frozen=True)
+class Experiment:
+    folder: Path
+    pool: Split
+    test: Split
+    settings: Settings
+    wrong: float  # the share of wrong answers
+    networks: Pretrained
+    cache: Path
+
+    @property
+    def conditions(self) -> Conditions:
+        truth = [(s.classes, s.objects, s.ignored) for s in (self.pool, self.test)]
+        return Conditions(
+            dataset=content_digest(repr(truth).encode()),
+            networks=(self.networks.encoder_name, self.networks.proposer_name),
+            settings=self.settings,
+            wrong=self.wrong,
+        )
+
+    def check_folder(self) -> None:
+        ours = self.conditions.model_dump()
+        for run in read_runs(self.folder):
+            if other := [k for k, v in run.conditions.model_dump().items() if v != ours[k]]:
+                raise AskboxError(
+                    f"The runs in {self.folder} differ from this one in: {', '.join(other)}. "
+                    "Choose another --out folder."
+                )
+        if (self.folder / "results.json").exists() and not (self.folder / "runs").exists():
+            raise AskboxError(f"{self.folder} holds other results. Choose another --out folder.")
+
+    def run(self, policy: str, seed: int, budget: Budget, track: Track) -> Iterator[Result]:
+        """Yields the rounds that were still to do."""
+        path = self.folder / "runs" / f"{policy}-{seed}" / "run.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(path.with_suffix(".lock")).acquire(blocking=False)
+        except Timeout:
+            raise AskboxError(f"Another askbox is working on {path.parent}.") from None
+        with lock:
+            fresh = self._start(policy, seed, budget)
+            run = _read_run(path) if path.exists() else fresh
+            if run.budget != fresh.budget:
+                raise AskboxError(
+                    f"{path.parent} was run with other --hours or --rounds. "
+                    "Delete it, or choose another --out folder."
+                )
+            store = FeatureStore(self.cache, self.networks, self.pool)
+            while run.stage:
+                run.steps += 1
+                stage, lesson = self._step(run, store, track)
+                if lesson:
+                    run.results.append(self._measure(policy, stage.situation, lesson, store, track))
+                run.stage = stage if stage.queue else None
+                write_atomically(path, run.model_dump_json().encode())
+                if lesson:
+                    yield run.results[-1]
+
+    def _start(self, policy: str, seed: int, budget: Budget) -> Run:
+        settings = self.settings.changed(
+            {"policy": "boxes" if policy == FULL else policy, "seed": seed}
+        )
+        start = Situation(self.pool.classes, list(self.pool.files), [], settings)
+        return Run(
+            conditions=self.conditions,
+            budget=None if policy == FULL else budget,
+            stage=Stage(start, start.teaching_queue()),
+        )
+
+    def _step(self, run: Run, store: FeatureStore, track: Track) -> tuple[Stage, Lesson | None]:
+        assert run.stage
+        situation = run.stage.situation
+        seed = situation.settings.seed, run.steps
+        annotator = (
+            CarelessAnnotator(self.pool.objects, seed, len(self.pool.classes), self.wrong)
+            if self.wrong
+            else Annotator(self.pool.objects, seed)
+        )
+        if run.budget:
+            return advance(run.stage, annotator, store, run.budget, track)
+        answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in situation.images]
+        situation = replace(situation, answers=answers, round=1)
+        return Stage(situation, []), study(situation, store, track)
+
+    def _measure(
+        self, policy: str, situation: Situation, lesson: Lesson, store: FeatureStore, track: Track
+    ) -> Result:
+        test_store = FeatureStore(self.cache, self.networks, self.test)
+        found = scoring.detect_all(lesson.trained.model, test_store, self.test, track)
+        seed = situation.settings.seed
+        name = f"runs/{policy}-{seed}/detections-{situation.round}.json"
+        write_atomically(
+            self.folder / name, json.dumps(scoring.coco_results(found, self.test)).encode()
+        )
+        return Result(
+            policy=policy,
+            seed=seed,
+            detections=name,
+            **scoring.accuracy_figures(found, self.test),
+            **scoring.labelling_figures(situation, lesson, store, self.pool),
+        )
+
+
+def read_runs(folder: Path) -> list[Run]:
+    return [_read_run(path) for path in sorted(folder.glob("runs/*/run.json"))]
+
+
+def _read_run(path: Path) -> Run:
+    try:
+        run = Run.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise AskboxError(f"{path} is damaged. Delete its folder to run it again.") from error
+    if run.format != RUN_FORMAT:
+        raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
+    return run
