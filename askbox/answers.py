@@ -4,9 +4,7 @@ Every coordinate in askbox is a fraction of the upright image, from 0 to 1. A la
 into the project's classes, and an image is an integer id.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 Xyxy = tuple[float, float, float, float]
@@ -21,6 +19,12 @@ class Kind(StrEnum):
     @property
     def is_question(self) -> bool:
         return self in (Kind.YES_NO, Kind.CLASS)
+
+
+class Purpose(StrEnum):
+    LEARN = "learn"
+    SECOND_LOOK = "second_look"  # a question that may correct a completely labelled image
+    AUDIT = "audit"  # a box task that shows what would be exported
 
 
 class Provenance(StrEnum):
@@ -51,6 +55,13 @@ class Ask:
     kind: Kind
     image: int
     boxes: tuple[Box, ...] = ()
+    purpose: Purpose = Purpose.LEARN
+    shortlist: tuple[int, ...] = ()  # the likeliest answers to a class question
+    tiles: tuple["Ask", ...] = ()  # yes/no questions about one class that share a page
+
+    @property
+    def parts(self) -> tuple["Ask", ...]:
+        return self.tiles or (self,)
 
 
 @dataclass(frozen=True)
@@ -64,34 +75,6 @@ class Answer:
     denied: tuple[Box, ...] = ()  # not this class; with no label, not any class
     predrawn: int = 0  # boxes that the model offered
     accepted: int = 0  # how many of those were kept untouched
-
-
-@dataclass
-class Knowledge:
-    """All that people have said about one image."""
-
-    drawn: tuple[Box, ...] | None = None
-    clicks: tuple[Click, ...] | None = None
-    confirmed: list[Box] = field(default_factory=list)
-    denied: list[Box] = field(default_factory=list)
-
-    @property
-    def is_complete(self) -> bool:
-        return self.drawn is not None or self.clicks is not None
-
-
-def gather(answers: Iterable[Answer]) -> dict[int, Knowledge]:
-    """Merges answers, oldest first, by image. Drawn boxes overrule everything else on it."""
-    known: dict[int, Knowledge] = defaultdict(Knowledge)
-    for answer in answers:
-        image = known[answer.image]
-        if answer.kind is Kind.BOXES:
-            known[answer.image] = Knowledge(drawn=answer.boxes)
-        elif image.drawn is not None:
-            continue
-        elif answer.kind is Kind.CLICKS:
-            image.clicks = answer.clicks
-        else:
-            image.confirmed += answer.boxes
-            image.denied += answer.denied
-    return dict(known)
+    purpose: Purpose = Purpose.LEARN
+    audited: tuple[Box, ...] = ()  # what an audit showed
+    seconds: float | None = None  # by the annotator's own clock

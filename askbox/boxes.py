@@ -12,6 +12,7 @@ Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
 
 RIGHT_IOU = 0.6  # a box is right when it overlaps its object this much
+SHORTLIST = 6  # classes
 MIN_SCORE = 0.01  # a detection needs a class score this high
 
 
@@ -42,6 +43,11 @@ def match(
     return matches
 
 
+def shortlist(scores: Floats) -> tuple[int, ...]:
+    """The likeliest classes, in the project's order, so that the list does not hint at one."""
+    return tuple(sorted(np.argsort(-scores)[:SHORTLIST].tolist()))
+
+
 @dataclass(frozen=True)
 class Detections:
     """One image's detections after NMS, the most confident first."""
@@ -62,6 +68,9 @@ class Detections:
         """A detection as the given class; by default, as its top class."""
         label = int(self.scores[index].argmax()) if label is None else label
         return Box(tuple(self.xyxy[index].tolist()), label, float(self.scores[index, label]))
+
+    def shortlist(self, index: int) -> tuple[int, ...]:
+        return shortlist(self.scores[index])
 
     def confident(self, threshold: float) -> tuple[Box, ...]:
         return tuple(self.box(int(i)) for i in np.flatnonzero(self.scores.max(1) >= threshold))

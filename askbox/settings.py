@@ -28,6 +28,7 @@ PolicyName = Literal[
     "hard-switch",
     "soft-switch",
 ]
+Goal = Literal["detector", "dataset"]
 ProfileName = Literal["hq", "mq", "imagenet", "fast"]
 ClickRule = Literal["scored", "nearest"]
 NopForm = Literal["model", "aspect", "off"]
@@ -51,6 +52,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     policy: PolicyName = _one_of("auto", PolicyName)
+    goal: Goal = _one_of("detector", Goal)
+    budget_hours: float = _number(0, 0, 100_000)
+    target_map: float = _number(0, 0, 100)
     gamma: float = _number(0.1, 0, 1)
     delta: float = _number(0.15, 0, 1)
     hard_switch: bool = Field(default=False, description="true or false")
@@ -58,6 +62,9 @@ class Settings(BaseModel):
     round_minutes: float | None = _number(None, MIN_ROUND_MINUTES, MAX_ROUND_MINUTES)
     teach_objects: int = _number(12, 1, 100_000, "a whole number")
     profile: ProfileName = _one_of("hq", ProfileName)
+    measure_costs: bool = Field(default=True, description="true or false")
+    grid: bool = Field(default=True, description="true or false")
+    second_look: bool = Field(default=True, description="true or false")
     click_rule: ClickRule = _one_of("scored", ClickRule)
     proposer: ProposerUse = _one_of("auto", ProposerUse)
     mirror: bool = Field(default=True, description="true or false")
@@ -106,6 +113,11 @@ class Settings(BaseModel):
             return Settings.model_validate({**self.model_dump(exclude_unset=True), **changes})
         except ValidationError as error:
             raise AskboxError("; ".join(_explain(dict(each)) for each in error.errors())) from None
+
+
+def as_text(value: object) -> str:
+    """A setting's value, as one would type it."""
+    return "auto" if value is None else str(value).lower()
 
 
 def setting_name(typed: str) -> str:

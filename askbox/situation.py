@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from askbox.answers import Answer, Ask, Kind, Knowledge, gather
+from askbox.answers import Answer, Ask, Kind
+from askbox.knowledge import Knowledge, gather
 from askbox.selectors import teaching
-from askbox.selectors.costs import PROFILES
+from askbox.selectors.costs import PROFILES, Costs
+from askbox.selectors.pace import measured_costs
 from askbox.settings import Settings
 
 TEACHING_QUEUE = 100  # images
@@ -34,6 +36,7 @@ class Situation:
     pending: Sequence[Ask] = ()  # questions and follow-up box tasks that await an answer
     skipped: Sequence[Ask] = ()  # never asked again
     curve: Sequence[tuple[float, float]] = ()  # (human seconds, validation mAP) of earlier rounds
+    overruled: Sequence[Answer] = ()  # by another annotator's; their time counts all the same
 
     @cached_property
     def known(self) -> dict[int, Knowledge]:
@@ -41,8 +44,17 @@ class Situation:
 
     @cached_property
     def seconds(self) -> float:
-        """Human time so far, by the cost profile."""
-        return PROFILES[self.settings.profile].total(self.answers)
+        """Human time so far."""
+        profile = PROFILES[self.settings.profile]
+        count = profile.spent if self.settings.measure_costs else profile.of
+        return sum(map(count, [*self.answers, *self.overruled]))
+
+    @cached_property
+    def costs(self) -> Costs:
+        profile = PROFILES[self.settings.profile]
+        if not self.settings.measure_costs:
+            return profile
+        return measured_costs([*self.overruled, *self.answers], profile)
 
     @property
     def round_seconds(self) -> float:

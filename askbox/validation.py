@@ -5,13 +5,15 @@ from dataclasses import replace
 from statistics import mean
 
 import numpy as np
+import torch
 
-from askbox.answers import Knowledge
-from askbox.boxes import corners, iou
+from askbox.boxes import RIGHT_IOU, corners, iou
+from askbox.detector.calibration import fit_scaling
 from askbox.detector.clicks import SizePrior, boxes_for_clicks
 from askbox.detector.features import FeatureStore
-from askbox.detector.metrics import accuracy
-from askbox.detector.training import Trained
+from askbox.detector.metrics import accuracy, standard_error
+from askbox.detector.training import FEW_IMAGES, Trained
+from askbox.knowledge import Knowledge
 from askbox.progress import Track
 from askbox.selectors.costs import Costs
 from askbox.selectors.evidence import Evidence, predrawing
@@ -30,6 +32,7 @@ def validate(
     costs: Costs,
     track: Track,
 ) -> Evidence:
+    """Also calibrates the model's scores."""
     truth = {image: each.drawn for image, each in known.items() if each.drawn is not None}
     evidence = Evidence(
         map50=None,
@@ -65,10 +68,18 @@ def validate(
             fair = [box.label in familiar or not model.learns_proposals for box in truth[image]]
             click_overlaps.extend(overlaps[np.array(fair, dtype=bool)])
 
-    measured = accuracy({image: each.guesses() for image, each in found.items()}, truth)
+    guesses = {image: each.guesses() for image, each in found.items()}
+    if measured := accuracy(guesses, truth):
+        error = standard_error(guesses, truth)
+        evidence = replace(evidence, map50=measured.map50, ap50=measured.ap50, error=error)
+    if (
+        len(truth) >= FEW_IMAGES
+    ):  # with fewer, the members that were tested are far weaker than the model
+        trained.model.scaling.copy_(torch.tensor(fit_scaling(guesses, truth)))
+    right = sum(overlap >= RIGHT_IOU for overlap in click_overlaps)
     evidence = replace(
         evidence,
-        map50=measured.map50 if measured else None,
+        click_right=float(right + IMAGINED_CLICKS / 2) / (len(click_overlaps) + IMAGINED_CLICKS),
         objects_per_image=mean(len(boxes) for boxes in truth.values()),
         click_iou=(sum(click_overlaps) + IMAGINED_CLICKS * IMAGINED_IOU)
         / (len(click_overlaps) + IMAGINED_CLICKS),

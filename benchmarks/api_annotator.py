@@ -22,6 +22,15 @@ class Served:
     prediction: Json | None
 
 
+def _chosen(control: str, image: str, choices: list[str]) -> Json:
+    return {
+        "from_name": control,
+        "to_name": image,
+        "type": "choices",
+        "value": {"choices": choices},
+    }
+
+
 class ApiAnnotator:
     def __init__(
         self, project: Project, truth: Split, seed: int = 0, user: Studio | None = None
@@ -45,49 +54,62 @@ class ApiAnnotator:
 
     def read(self, task: Json) -> Served:
         interface, marker = self.project.interface, read_marker(task["data"])
-        source = marker.source_task if marker else task["id"]
-        if source not in self.project.work.urls:
-            self.project.sync()
-        url = (
-            self.project.work.urls[source]
+        image = (
+            self._image(marker.source_task)
             if marker
-            else image_url(task["data"], interface.image_key)
+            else self._named(image_url(task["data"], interface.image_key))
         )
-        image = self.by_name[PurePosixPath(unquote(url or "")).name]
         prediction = task["predictions"][0] if task["predictions"] else None
         result = prediction["result"] if prediction else []
         modes = [each["value"]["choices"][0] for each in result if each["from_name"] == names.MODE]
-        kind = Kind(modes[0]) if modes else Kind.BOXES
+        kind = Kind.YES_NO if names.GRID_MODE in modes else Kind(modes[0] if modes else Kind.BOXES)
         if marker and marker.kind is not kind:
             raise AssertionError(f"task {task['id']} is for {marker.kind} but opened for {kind}")
-        ask = marker.ask(image, interface) if marker and kind.is_question else None
+        ask = None
+        if marker and kind.is_question:
+            ask = marker.ask(lambda each: self._image(each.source_task), interface)
         return Served(
             task["id"],
             ask or Ask(kind, image, read_image_answer(result, image, interface).boxes),
             prediction,
         )
 
-    def submit(self, served: Served, answer: Answer | None = None) -> Answer:
-        answer = answer or self.annotator.answer(served.ask)
+    def _image(self, task: int) -> int:
+        if task not in self.project.work.urls:
+            self.project.sync()
+        return self._named(self.project.work.urls[task])
+
+    def _named(self, url: str | None) -> int:
+        return self.by_name[PurePosixPath(unquote(url or "")).name]
+
+    def answers(self, served: Served) -> list[Answer]:
+        """One for each tile of a grid, and otherwise one."""
+        return [self.annotator.answer(part) for part in served.ask.parts]
+
+    def submit(self, served: Served, answers: list[Answer] | None = None) -> list[Answer]:
+        answers = answers or self.answers(served)
         width, height = self.sizes_wh[served.ask.image]
         size = {"original_width": width, "original_height": height}
         body = {
             "result": [
                 item if item["type"] == "choices" else item | size
-                for item in self._result(served, answer)
+                for item in self._result(served, answers)
             ],
             "parent_prediction": served.prediction and served.prediction["id"],
         }
         self.studio.call("POST", f"tasks/{served.task}/annotations/", body)
-        return answer
+        return answers
 
     def skip(self, served: Served) -> None:
         self.studio.call(
             "POST", f"tasks/{served.task}/annotations/", {"result": [], "was_cancelled": True}
         )
 
-    def _result(self, served: Served, answer: Answer) -> list[Json]:
-        given = served.prediction["result"] if served.prediction else []
+    def _result(self, served: Served, answers: list[Answer]) -> list[Json]:
+        given, answer = served.prediction["result"] if served.prediction else [], answers[0]
+        if served.ask.tiles:
+            wrong = [names.TILE.format(i) for i, each in enumerate(answers) if each.denied]
+            return given + [_chosen(names.GRID, names.GRID_IMAGE, wrong)] * bool(wrong)
         if answer.kind is Kind.BOXES:
             offered = {box.xyxy: each for box, each in zip(served.ask.boxes, given, strict=True)}
             return [
@@ -112,13 +134,7 @@ class ApiAnnotator:
         else:
             control = names.CLASS
             choice = self.classes[answer.boxes[0].label or 0] if answer.boxes else names.NOTHING
-        chosen = {
-            "from_name": control,
-            "to_name": names.QUESTION_IMAGE,
-            "type": "choices",
-            "value": {"choices": [choice]},
-        }
-        return [*given, chosen]
+        return [*given, _chosen(control, names.QUESTION_IMAGE, [choice])]
 
     def _rectangle(self, index: int, box: Box) -> Json:
         x0, y0, x1, y1 = (100 * value for value in box.xyxy)

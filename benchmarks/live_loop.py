@@ -56,10 +56,10 @@ def label(project: Project, person: ApiAnnotator, hours: float) -> list[Answer]:
     costs, answers = PROFILES[start.settings.profile], list[Answer]()
     rounds, round_began = 0, 0.0
     while served := person.next():
-        answer = person.annotator.answer(served.ask)
-        if costs.total([*answers, answer]) > 3600 * hours:
+        given = person.answers(served)
+        if costs.total(answers + given) > 3600 * hours:
             break
-        answers.append(person.submit(served, answer))
+        answers += person.submit(served, given)
         now = replace(start, answers=answers)
         if not now.is_teaching and (not rounds or now.seconds - round_began >= now.round_seconds):
             rounds, round_began = rounds + 1, now.seconds
@@ -84,7 +84,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     command = [*ASKBOX, "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as backend:
         try:
-            assert backend.stdout and b"listening" in backend.stdout.readline()
+            assert backend.stdout and any(b"listening" in line for line in backend.stdout)
             started = time.monotonic()
             subprocess.run([*ASKBOX, "connect", str(project.id)], check=True)
             first = person.next()

@@ -17,7 +17,7 @@ from askbox.detector.metrics import accuracy
 from askbox.errors import UnreadableImage
 from askbox.exports.pictures import portable
 from askbox.images import decode
-from askbox.label_config.own_tasks import CROP_WH, crop_around
+from askbox.label_config.crops import CROP_WH, crop_around
 
 
 @st.composite

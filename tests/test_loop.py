@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from askbox.answers import Answer, Ask, Box, Kind, Knowledge, gather
+from askbox.answers import Answer, Ask, Box, Kind
 from askbox.boxes import corners, iou
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.metrics import accuracy
@@ -14,6 +14,7 @@ from askbox.detector.model import Model
 from askbox.detector.recipe import choose_recipe
 from askbox.detector.training import train
 from askbox.errors import AskboxError
+from askbox.knowledge import Knowledge, gather
 from askbox.loop import choose, study
 from askbox.selectors.duplicates import NEAR_COPY
 from askbox.settings import Settings

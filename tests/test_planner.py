@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askbox.answers import Answer, Ask, Box, Click, Kind, gather
+from askbox.answers import Answer, Ask, Box, Click, Kind
 from askbox.boxes import Detections
+from askbox.knowledge import gather
 from askbox.selectors.cem import Labelled
 from askbox.selectors.costs import PROFILES
 from askbox.selectors.evidence import Evidence, predrawing
@@ -38,7 +39,13 @@ def planner(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **set
     # The first class is common, and the others are rare.
     examples, per_image = np.array([[200, 2, 2], [2.8, 0.1, 0.1]])[:, :classes]
     tally = Tally(np.full(classes, 9), examples, per_image, np.full(classes, 0.5))
-    mix = Mix(Settings(**settings), replace(EVIDENCE, **dict(measured)), tally, 60 * minutes)
+    mix = Mix(
+        Settings(**settings),
+        replace(EVIDENCE, **dict(measured)),
+        tally,
+        60 * minutes,
+        PROFILES[settings.get("profile", "hq")],
+    )
     return Planner(mix, 1, found, found, signatures, labelled, {}, np.ones(classes), [], set())
 
 
@@ -47,8 +54,12 @@ def with_tally(plan, **counts):
     return replace(plan, mix=replace(plan.mix, tally=tally))
 
 
+def queue(plan):
+    return plan.follow_ups() + plan.questions() + plan.images()
+
+
 def kinds(plan):
-    return Counter(ask.kind for ask in plan.plan())
+    return Counter(ask.kind for ask in queue(plan))
 
 
 @given(
@@ -59,7 +70,7 @@ def kinds(plan):
     st.integers(0, 99),
 )
 def test_no_policy_asks_twice_or_for_a_skipped_image(policy, images, classes, most, seed):
-    asks = replace(planner(images, classes, seed, most, policy=policy), unavailable={0, 3}).plan()
+    asks = queue(replace(planner(images, classes, seed, most, policy=policy), unavailable={0, 3}))
     assert len(set(asks)) == len(asks)
     whole = {ask.image for ask in asks if not ask.kind.is_question}
     assert whole == (
@@ -78,7 +89,7 @@ def test_fifty_near_copies_do_not_fill_a_batch(policy):
             np.tile(BOX.xyxy, (3, 1)), scores, 9 + random.normal(size=(3, 4))
         )
         plan.signatures[copy] = plan.signatures[0]
-    assert len({ask.image for ask in plan.plan()[:25] if ask.image < 50}) <= 2
+    assert len({ask.image for ask in queue(plan)[:25] if ask.image < 50}) <= 2
 
 
 def test_pending_questions_count_against_the_round():
@@ -158,5 +169,5 @@ def test_boxes_are_predrawn_only_once_they_help():
     assert measure(wrong, BOX.xyxy, wrong, wrong)[:2] == (0.6, 2)
     assert measure(wrong, wrong, wrong, BOX.xyxy) is None
     unhelpful = planner(policy="correct", measured={"predrawn": 0})
-    assert not any(ask.boxes for ask in unhelpful.plan())
-    assert any(ask.boxes for ask in planner(policy="correct").plan())
+    assert not any(ask.boxes for ask in unhelpful.images())
+    assert any(ask.boxes for ask in planner(policy="correct").images())

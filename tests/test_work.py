@@ -11,7 +11,7 @@ from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance
 from askbox.errors import AskboxError
 from askbox.exports.dataset import file_stem, labelled_image
 from askbox.label_config import interface as names
-from askbox.label_config.own_tasks import follow_up_data, question_data
+from askbox.label_config.own_tasks import task_data
 from askbox.label_config.predictions import prediction_result
 from askbox.label_config.templates import new_config
 from askbox.label_config.work import read_work
@@ -44,9 +44,12 @@ def task(number, *annotations, data=None):
 
 
 def question(number, kind, *annotations, source=1):
-    ask = Ask(kind, source, (Box(XYXY, 1),))
-    data = question_data(ask, task(source)["data"], Image.new("RGB", (50, 50)), INTERFACE)
-    return task(number, *annotations, data=data)
+    return task(number, *annotations, data=own_data(Ask(kind, source, (Box(XYXY, 1),))))
+
+
+def own_data(ask):
+    sources = {part.image: task(part.image)["data"] for part in ask.parts}
+    return task_data(ask, sources, lambda _: Image.new("RGB", (50, 50)), INTERFACE)
 
 
 def situation(*tasks):
@@ -119,7 +122,7 @@ def test_a_malformed_result_is_reported_and_teaches_nothing(result):
 
 def test_image_states_stay_distinct_and_only_complete_images_are_exported():
     point = {"from_name": names.POINT_LABEL, "value": {"x": 10, "y": 20, "labels": ["dog"]}}
-    follow_up = follow_up_data(7, task(7)["data"], INTERFACE)
+    follow_up = own_data(Ask(Kind.BOXES, 7))
     now = situation(
         task(1),
         task(2, annotation(rectangle("cat"))),
@@ -183,7 +186,7 @@ def test_an_unusable_answer_to_a_question_does_not_cost_its_image_a_box_task():
         task(1, annotation(*CLICK_MODE, point)),
         task(2, annotation(*CLICK_MODE, point)),
         question(3, Kind.CLASS, annotation(choice(names.CLASS, "a removed class"))),
-        task(4, annotation(was_cancelled=True), data=follow_up_data(2, task(2)["data"], INTERFACE)),
+        task(4, annotation(was_cancelled=True), data=own_data(Ask(Kind.BOXES, 2))),
     )
     assert needing_boxes(now) == [1]
 

@@ -23,6 +23,7 @@ for command in (
     projects.disconnect,
     projects.status,
     projects.settings,
+    projects.doctor,
     training.train,
     training.export,
     simulating.simulate,

@@ -8,11 +8,15 @@ import typer
 
 from askbox.cli.common import ProjectId, in_charge_of, open_project, typed_settings
 from askbox.cli.console import say, warn
+from askbox.environment import Environment
+from askbox.errors import AskboxError
 from askbox.ml_backend import adoption
+from askbox.ml_backend.doctor import examine
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.registration import BackendRefused, local_backend_url
 from askbox.ml_backend.status import read_status
-from askbox.settings import Settings
+from askbox.outlook import NOISE
+from askbox.settings import Settings, as_text
 
 MAX_PROBLEMS_SHOWN = 10
 
@@ -90,12 +94,17 @@ def status(
         "Answers": counts(found.answers),
         "Queued": counts(found.queued),
         "Images": counts(found.images),
-        "Human time": f"{found.human_hours:.2f} hours by the {found.settings['profile']} profile",
+        "Asking for": found.reason,
+        "Human time": f"{found.human_hours:.2f} hours",
         "Validation mAP": "not measured yet"
         if found.validation_map is None
-        else f"{found.validation_map:.1f}",
+        else f"{found.validation_map:.1f} ± {NOISE * (found.validation_error or 0):.1f}",
+        "Outlook": found.outlook,
+        "Left to do": None if found.hours_left is None else f"about {found.hours_left:.1f} hours",
+        "Audit": found.audit,
         "Hard switch": "fired" if found.hard_switch else "not fired",
         "Backend": found.activity or "not running here; start `askbox serve`",
+        "Dashboard": found.dashboard,
         "Settings error": found.settings_error,
         "Last error": found.last_error,
     }
@@ -105,6 +114,16 @@ def status(
     for name, value in rows.items():
         if value:
             say(f"{name:<15} {value}")
+
+
+def doctor(project_id: Annotated[int | None, typer.Argument(metavar="[PROJECT]")] = None) -> None:
+    """Check the installation and every connected project, and name the fix for each fault."""
+    faults = 0
+    for finding in examine(Environment.load(), project_id):
+        say(f"{'ok' if finding.ok else 'FAIL':<5}{finding.subject}: {finding.message}")
+        faults += not finding.ok
+    if faults:
+        raise AskboxError(f"{faults} of the checks failed.")
 
 
 def settings(
@@ -121,5 +140,4 @@ def settings(
         project.change_state(lambda state: state.with_settings(typed))
     for name, current in project.connected_state().settings.model_dump().items():
         if name in typed or not typed:
-            shown = "auto" if current is None else str(current).lower()
-            say(f"{f'{name}={shown}':<26} {Settings.model_fields[name].description}")
+            say(f"{f'{name}={as_text(current)}':<26} {Settings.model_fields[name].description}")

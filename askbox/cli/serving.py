@@ -1,6 +1,7 @@
 """The commands that keep running."""
 
 import signal
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +22,7 @@ from askbox.files import write_atomically
 from askbox.label_config.templates import new_config
 from askbox.ml_backend.client import Studio
 from askbox.studio import folder as folders
-from askbox.studio.process import HOST, local_studio
+from askbox.studio.process import EVERYWHERE, HOST, local_studio
 
 SAMPLE_IMAGES = 120
 
@@ -41,6 +42,7 @@ def serve(
 
         listener = listen(host, port, environment)
         with running_backend(listener, studio, environment, networks(environment).load()) as url:
+            say(f"The dashboard is at {url}/dashboard/")
             say(f"askbox is listening on {url} and watching {studio.url}. Press Ctrl-C to stop.")
             _wait()
 
@@ -53,6 +55,9 @@ def up(
         list[str] | None, typer.Option(help="The classes, as in cat,dog. Needed the first time.")
     ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Use generated images.")] = False,
+    host: Annotated[
+        str, typer.Option(help="Label Studio's address. 0.0.0.0 lets invited colleagues join.")
+    ] = HOST,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Label Studio's port.")] = 8080,
     studio_dir: Annotated[
         Path | None,
@@ -83,7 +88,7 @@ def up(
     new_config(classes)  # refuses a bad class name before the long start
 
     with _until_interrupted(), ExitStack() as running:
-        local = running.enter_context(local_studio(studio_dir, port))
+        local = running.enter_context(local_studio(studio_dir, port, host.strip()))
         say("Starting Label Studio and loading the models. The first time takes a few minutes.")
         environment = Environment.load().model_copy(
             update={
@@ -109,10 +114,12 @@ def up(
 
         say(f'\nReady. Open {local.url}/projects/{project.id}/data and press "Label All Tasks".')
         say(f"  Email:    {local.login.email}\n  Password: {local.login.password}")
-        say(
-            f"`askbox status {project.id}` shows the progress. "
-            f"Your labels are kept in {local.folder}."
-        )
+        if host.strip() != HOST:
+            name = socket.gethostname() if host.strip() == EVERYWHERE else host.strip()
+            token = studio.call("GET", "invite")["token"]
+            say(f"Colleagues join at http://{name}:{port}/user/signup/?token={token}")
+        say(f"The dashboard is at {backend_url}/dashboard/{project.id}")
+        say(f"Your labels are kept in {local.folder}.")
         say("Press Ctrl-C to stop; the same command resumes.")
         _wait(local.check_running)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
-from askbox.answers import Box, Click, Knowledge
+from askbox.answers import Box, Click
 from askbox.detector import proposals, regions
 from askbox.detector.geometry import (
     UNKNOWN,
@@ -20,9 +20,9 @@ from askbox.detector.geometry import (
 )
 from askbox.detector.grid import Grid
 from askbox.detector.model import Model
+from askbox.knowledge import CLICK_ZONE, Knowledge
 
 CLICK_SPREAD = 0.1  # how far a click strays from a box's centre, in box sides
-CLICK_ZONE = 0.25  # beyond this, a box is not the clicked object's
 MIN_SIZE_SPREAD = 0.15  # of log size
 PRIOR_STEPS = (-1.0, 0.0, 1.0)  # standard deviations
 NEAREST = 6  # proposals that each click also tries centred on itself

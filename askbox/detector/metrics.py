@@ -10,6 +10,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from askbox.answers import Box
 from askbox.boxes import corners, iou, match
 
+RESAMPLES = 100
 CANVAS = 1000  # COCO wants pixels; IoU does not depend on the choice
 MAX_DETECTIONS = 100  # of one class in one image, unless it holds more objects than that
 
@@ -53,6 +54,33 @@ def accuracy(
     return Accuracy(
         float(ap[0].mean()), float(ap.mean()), dict(zip(labels, ap[0].tolist(), strict=True))
     )
+
+
+def standard_error(
+    guesses: Mapping[int, Sequence[Box]], truth: Mapping[int, Sequence[Box]]
+) -> float:
+    """Of mAP at IoU 0.5, in points, by resampling the images.
+
+    A handful of images can agree by luck, so it is at least that of a share of their objects.
+    """
+    times = np.random.default_rng(0).poisson(size=(RESAMPLES, len(truth)))  # that each one counts
+    rows = []  # label, score, image, whether right
+    for place, (image, objects) in enumerate(truth.items()):
+        boxes = sorted(guesses[image], key=lambda box: -box.score)
+        found = zip(boxes, match(boxes, objects, 0.5), strict=True)
+        rows += [(box.label, -box.score, place, i is not None) for box, i in found]
+    labels, _, places, right = np.reshape(sorted(rows), (-1, 4)).astype(int).T
+    sums, present = np.zeros(RESAMPLES), np.zeros(RESAMPLES)
+    for label in {box.label for boxes in truth.values() for box in boxes} - {None}:
+        counts = times @ [sum(box.label == label for box in boxes) for boxes in truth.values()]
+        shown = times[:, places[labels == label]]
+        hits = shown * right[labels == label]
+        sums += (hits * hits.cumsum(1) / shown.cumsum(1).clip(min=1)).sum(1) / counts.clip(min=1)
+        present += counts > 0
+    maps = sums[present > 0] / present[present > 0]
+    count = sum(map(len, truth.values()))
+    share = (maps.mean() * count + 1) / (count + 2)
+    return 100 * float(max(maps.std(), np.sqrt(share * (1 - share) / count)))
 
 
 def log_average_miss_rate(

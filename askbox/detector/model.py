@@ -1,7 +1,8 @@
 """The trained detector, and its folder on disk."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
@@ -9,8 +10,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torchvision.ops import box_iou, nms
 
+from askbox.answers import Box
 from askbox.boxes import MIN_SCORE, Detections
 from askbox.detector import proposals, regions
+from askbox.detector.calibration import UNCHANGED, scaled
 from askbox.detector.committee import SEEN_BY_ALL
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.geometry import apply_deltas
@@ -45,6 +48,7 @@ class Scored:
 
 class Model(nn.Module):
     reliance: Tensor
+    scaling: Tensor
 
     def __init__(self, classes: list[str], recipe: Recipe, encoder: str, channels: int) -> None:
         super().__init__()
@@ -53,6 +57,7 @@ class Model(nn.Module):
         self.encoder = encoder
         self.channels = channels
         self.register_buffer("reliance", torch.ones(len(classes)))  # see recipe.self_reliance
+        self.register_buffer("scaling", torch.tensor(UNCHANGED))  # see calibration.py
         self.projection = Projection(channels)
         self.painter = Painter(channels, len(classes))
         self.proposal_head = proposals.new_head()
@@ -106,6 +111,11 @@ class Model(nn.Module):
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
         embeddings = regions.embed(grid, xyxy)
         return Detections(*(each.cpu().numpy() for each in (xyxy, scores[kept], embeddings)))
+
+    def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:
+        """The same detections in the same order, each score now the chance that it is right."""
+        scaling = self.scaling.tolist()
+        return tuple(replace(box, score=scaled(box.score, *scaling)) for box in boxes)
 
     def save(self, folder: Path) -> None:
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}

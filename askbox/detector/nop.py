@@ -25,14 +25,14 @@ class Nop:
     settings: Settings
     epsilon: float
 
-    def test(self, grid: Grid) -> Callable[[Tensor], Tensor]:
+    def test(self, grid: Grid, scored: Scored | None = None) -> Callable[[Tensor], Tensor]:
         """For one image: which of any boxes are surely background?"""
         settings = self.settings
         if settings.nop == "aspect":
             plausible = settings.nop_aspect_min, settings.nop_aspect_max
             size_wh = grid.features.size_wh
             return partial(by_aspect, size_wh=size_wh, plausible=plausible, tau=settings.nop_tau)
-        scored = self.model.score(grid)
+        scored = scored or self.model.score(grid)
         suspects = scored.xyxy[suspicion(scored) > self.epsilon]
         return partial(inverse_set, b=suspects, tau=settings.nop_tau)
 

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from askbox.answers import Box, Knowledge
+from askbox.answers import Box
 from askbox.boxes import RIGHT_IOU, corners, iou
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.pretrained import grid_size
+from askbox.knowledge import Knowledge
 
 SAMPLE_OBJECTS = 50  # only the earliest count, so that the choice settles and the cache stays valid
 ZOOMS = (1.0, 1.5, 2.0, 3.0)

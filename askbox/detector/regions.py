@@ -88,9 +88,14 @@ def embed(grid: Grid, xyxy: Tensor) -> Tensor:
     return functional.normalize(pool(grid.reduced_table, xyxy, (0.0, 1.0))[:, 0, 0], dim=1)
 
 
+def identity(grid: Grid, xyxy: Tensor) -> Tensor:
+    """(N, channels + 2) what tells a box's class: its inside and its size."""
+    inside = pool(grid.full_table, xyxy, (0.1, 0.9))[:, 0, 0]
+    return torch.cat([inside, SIZE_EMPHASIS * (sizes(xyxy) * grid.extent).log()], 1)
+
+
 def describe(grid: Grid, xyxy: Tensor) -> Tensor:
     """(N, inputs): what is inside each box, along its sides, and just beyond them."""
-    inside = pool(grid.full_table, xyxy, (0.1, 0.9))[:, 0, 0]
     cells = pool(grid.reduced_table, xyxy, CUTS)  # (N, 6, 6, REDUCED)
     core = cells[:, 2:4, 2:4].mean((1, 2))
     likeness = (
@@ -103,8 +108,7 @@ def describe(grid: Grid, xyxy: Tensor) -> Tensor:
     log_size = (sizes(xyxy) * grid.extent).log()
     pretrained = grid.features.xyxy, grid.features.objectness
     parts = [
-        inside,
-        SIZE_EMPHASIS * log_size,
+        identity(grid, xyxy),
         core[:, :BRIEF],
         rows[:, sides].flatten(1),
         columns[:, sides].flatten(1),

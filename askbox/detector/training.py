@@ -7,7 +7,7 @@ finds the negatives of partly labelled images. The final model then learns from 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from askbox.answers import Box, Knowledge, Provenance
+from askbox.answers import Box, Provenance
 from askbox.detector.clicks import SizePrior, boxes_for_clicks, nearest_boxes
 from askbox.detector.committee import MEMBERS, SEEN_BY_ALL
 from askbox.detector.examples import Example
@@ -18,6 +18,7 @@ from askbox.detector.mirrors import mirrors_for
 from askbox.detector.model import MIN_RELIANCE, Model
 from askbox.detector.nop import PUBLISHED_EPSILON, Nop, calibrate
 from askbox.detector.recipe import self_reliance
+from askbox.knowledge import Knowledge
 from askbox.progress import Track, silently
 from askbox.settings import Settings
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from askbox.answers import Box, Knowledge, Provenance
+from askbox.answers import Box, Provenance
+from askbox.knowledge import Knowledge
 from askbox.situation import ImageState, Situation
 
 MAX_STEM_BYTES = 150
@@ -31,7 +32,10 @@ def labelled_image(
     """
     known, state = situation.known[image], situation.state_of(image)
     if known.drawn is not None:
-        boxes = [(box, Provenance.DRAWN) for box in known.drawn]
+        boxes = [
+            (b, Provenance.CONFIRMED if b in known.confirmed else Provenance.DRAWN)
+            for b in known.drawn
+        ]
     elif known.clicks:
         made = click_boxes(image, known)
         boxes = [

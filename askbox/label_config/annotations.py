@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
+from dataclasses import replace
 
-from askbox.answers import Answer, Ask, Box, Click, Kind, Xyxy
+from askbox.answers import Answer, Ask, Box, Click, Kind, Purpose, Xyxy
 from askbox.label_config import interface as names
 from askbox.label_config.interface import Interface
 from askbox.label_config.predictions import PREDRAWN_ID, Json
@@ -44,33 +45,65 @@ def read_image_answer(result: list[Json], image: int, interface: Interface) -> A
     return Answer(Kind.BOXES, image, tuple(boxes), predrawn=predrawn, accepted=accepted)
 
 
-def read_question_answer(result: list[Json], ask: Ask, interface: Interface) -> Answer | None:
-    """None when the annotation holds no answer that today's classes can use."""
+def read_answers(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:
+    """One for each of the task's parts; None where today's classes can make nothing of it."""
+    if not ask.kind.is_question:
+        answer = read_image_answer(result, ask.image, interface)
+        if ask.purpose is Purpose.AUDIT:
+            answer = replace(answer, purpose=ask.purpose, audited=ask.boxes)
+        return [answer]
+    if not ask.tiles:
+        control = names.YES_NO if ask.kind is Kind.YES_NO else names.CLASS
+        return [_verdict(_choice(result, control), ask, interface)]
+    if _choice(result, names.MODE) != names.GRID_MODE:  # nobody saw it as a grid
+        return [None] * len(ask.tiles)
+    wrong = _choices(result, names.GRID)
+    return [
+        _verdict(names.NO if names.TILE.format(place) in wrong else names.YES, tile, interface)
+        for place, tile in enumerate(ask.tiles)
+    ]
+
+
+def clicked_point(result: list[Json], interface: Interface) -> Click | None:
+    """From Auto-Annotation's request: the latest point, with the class that was selected."""
+    points = [item for item in result if item["type"].startswith("keypoint")]
+    if not points:
+        return None
+    values = [item["value"] for item in result if item.get("id") == points[-1].get("id")]
+    chosen = [
+        name for value in values for key in value if key.endswith("labels") for name in value[key]
+    ]
+    label = next((interface.classes.index(n) for n in chosen if n in interface.classes), None)
+    return Click((_fraction(points[-1]["value"]["x"]), _fraction(points[-1]["value"]["y"])), label)
+
+
+def _verdict(choice: str | None, ask: Ask, interface: Interface) -> Answer | None:
     (box,) = ask.boxes
     if ask.kind is Kind.YES_NO:
-        choice = _choice(result, names.YES_NO)
-        if box.label is None or choice not in (names.YES, names.NO):
-            return None
         label, confirmed = box.label, choice == names.YES
-    elif (choice := _choice(result, names.CLASS)) in interface.classes:
-        label, confirmed = interface.classes.index(str(choice)), True
-    elif choice == names.NOTHING:
-        return Answer(ask.kind, ask.image, denied=(Box(box.xyxy, None),))
+        if label is None or choice not in (names.YES, names.NO):
+            return None
     else:
-        return None
-    judged = (Box(box.xyxy, label),)
-    return (
-        Answer(ask.kind, ask.image, boxes=judged)
-        if confirmed
-        else Answer(ask.kind, ask.image, denied=judged)
-    )
+        labels = {name: label for label, name in enumerate(interface.classes)}
+        labels |= {
+            names.OPTION.format(i): each for i, each in enumerate(ask.shortlist) if each >= 0
+        }
+        label = labels.get(choice or "")
+        confirmed = label is not None
+        if not confirmed and choice != names.NOTHING:
+            return None
+    judged, answer = (Box(box.xyxy, label),), Answer(ask.kind, ask.image, purpose=ask.purpose)
+    return replace(answer, boxes=judged) if confirmed else replace(answer, denied=judged)
+
+
+def _choices(result: list[Json], control: str) -> list[str]:
+    return [
+        c for item in result if item.get("from_name") == control for c in item["value"]["choices"]
+    ]
 
 
 def _choice(result: list[Json], control: str) -> str | None:
-    chosen = [
-        c for item in result if item.get("from_name") == control for c in item["value"]["choices"]
-    ]
-    return chosen[0] if chosen else None
+    return next(iter(_choices(result, control)), None)
 
 
 def _bounds(shape: Json) -> Xyxy | None:

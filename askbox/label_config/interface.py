@@ -19,6 +19,10 @@ MODE = "askbox_mode"
 POINT, POINT_LABEL = "askbox_point", "askbox_point_label"
 YES_NO, CLASS = "askbox_yes_no", "askbox_class"
 CLICK_IMAGE, QUESTION_IMAGE = "askbox_image_click", "askbox_image_question"
+GRID, GRID_IMAGE, SMART_POINT = "askbox_grid", "askbox_image_grid", "askbox_smart_point"
+# An untouched grid stores only this, which must keep it off the tab of boxed images.
+GRID_MODE = f"{QUESTION_IMAGE}_grid"
+TILE, OPTION = "askbox_tile_{}", "askbox_option_{}"  # by place in a grid, or on a shortlist
 YES, NO, NOTHING = "Yes", "No", "askbox_nothing"
 
 

@@ -1,41 +1,56 @@
-"""The tasks that askbox adds: questions, and clicked images that come back for boxes.
+"""The tasks that askbox adds: questions, and images that come back for boxes.
 
 Each carries all that is needed to read its answer, so nothing depends on askbox's home folder.
 """
 
-import base64
 import hashlib
-import io
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
 
-from PIL import Image, ImageDraw
+from PIL import Image
 from pydantic import BaseModel, ValidationError
 
-from askbox.answers import Ask, Box, Kind, Xyxy
+from askbox.answers import Ask, Box, Kind, Purpose, Xyxy
 from askbox.errors import AskboxError
+from askbox.label_config import crops
 from askbox.label_config.interface import Interface
 from askbox.label_config.predictions import Json
 
 KEY = "askbox"  # in a task's data
-TASK_FORMAT = 1
+TASK_FORMAT = 2  # 1 had no purpose, tiles, shortlist or audited boxes
 FIT = "Most of it, and little else, must be inside."
-CROP_WH = (560, 420)  # pixels
-CONTEXT = 2.5  # a crop spans this many box sides, where the image allows
-MIN_CROP_SIDE = 96  # source pixels
+NO_CLASS = -1  # on a shortlist: the class has been removed
+MIN_TILES, MAX_TILES = 3, crops.COLUMNS * crops.ROWS
 
 
 class Marker(BaseModel, frozen=True):
+    """Classes are stored by name, since their order may change."""
+
     format: int = TASK_FORMAT
     kind: Kind
     source_task: int
     source_image: str  # image_fingerprint; outlives the task ids when a project is copied
+    purpose: Purpose = Purpose.LEARN
     box: Xyxy | None = None
     label: str | None = None
+    audited: list[tuple[Xyxy, str]] = []
+    shortlist: list[str] = []
+    tiles: list["Marker"] = []
     prompt: str = ""
+    titles: list[str] = []  # of the shortlist, which the template shows
 
-    def ask(self, image: int, interface: Interface) -> Ask:
-        label = interface.classes.index(self.label) if self.label in interface.classes else None
-        return Ask(self.kind, image, (Box(self.box, label),) if self.box else ())
+    def ask(self, image_of: Callable[["Marker"], int], interface: Interface) -> Ask:
+        labels = {name: label for label, name in enumerate(interface.classes)}
+        boxes = [Box(self.box, labels.get(self.label or ""))] if self.box else []
+        boxes += [Box(xyxy, labels[name]) for xyxy, name in self.audited if name in labels]
+        return Ask(
+            self.kind,
+            image_of(self),
+            tuple(boxes),
+            self.purpose,
+            tuple(labels.get(name, NO_CLASS) for name in self.shortlist),
+            tuple(tile.ask(image_of, interface) for tile in self.tiles),
+        )
 
 
 def read_marker(data: Json) -> Marker | None:
@@ -43,7 +58,7 @@ def read_marker(data: Json) -> Marker | None:
     marker = data.get(KEY)
     if not isinstance(marker, dict) or "source_task" not in marker:
         return None
-    if marker.get("format") != TASK_FORMAT:
+    if marker.get("format") not in (1, TASK_FORMAT):
         raise AskboxError("This project holds tasks from a newer askbox. Upgrade askbox.")
     try:
         return Marker.model_validate(marker)
@@ -66,61 +81,75 @@ def image_fingerprint(url: str) -> str:
     return hashlib.sha256(url.encode()).hexdigest()[:20]
 
 
-def follow_up_data(source_task: int, source: Json, interface: Interface) -> Json:
-    return {**source, KEY: _marker(Kind.BOXES, source_task, source, interface)}
+def in_grids(asks: Iterable[Ask]) -> list[Ask]:
+    """In each run of questions, those for a yes or no about one class come to share pages."""
+    result: list[Ask] = []
+    for _, run in groupby(asks, key=lambda ask: ask.kind.is_question):
+        pages: list[list[Ask]] = []
+        filling: dict[int | None, list[Ask]] = {}
+        for ask in run:
+            if ask.kind is not Kind.YES_NO:
+                pages.append([ask])
+            elif 0 < len(page := filling.get(ask.boxes[0].label, [])) < MAX_TILES:
+                page.append(ask)
+            else:
+                pages.append([ask])
+                filling[ask.boxes[0].label] = pages[-1]
+        for page in pages:
+            is_grid = len(page) >= MIN_TILES
+            result += [Ask(Kind.YES_NO, page[0].image, tiles=tuple(page))] if is_grid else page
+    return result
 
 
-def question_data(ask: Ask, source: Json, image: Image.Image, interface: Interface) -> Json:
-    """The source's other keys come along, since the config's other tags require them."""
-    (box,) = ask.boxes
-    details: Json = {
-        "box": box.xyxy,
-        "prompt": "Which object does the box fit? " + FIT,
-    }
-    if ask.kind is Kind.YES_NO and box.label is not None:
-        details["label"] = interface.classes[box.label]
-        details["prompt"] = f"Does the box fit one {interface.titles[box.label]}? {FIT}"
-    jpeg = io.BytesIO()
-    crop_around(image, box.xyxy).save(jpeg, "JPEG", quality=75)
-    # Browsers ignore the fragment. Label Studio's exports take it for the file's name, so a
-    # question cannot overwrite the labels of its source image.
-    name = f"askbox-question-{hashlib.sha256(jpeg.getvalue()).hexdigest()[:12]}.jpg"
-    url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}#/{name}"
-    marker = _marker(ask.kind, ask.image, source, interface, **details)
-    return {**_replaced(source, interface.image_key, url), KEY: marker}
-
-
-def crop_around(image: Image.Image, xyxy: Xyxy) -> Image.Image:
-    """The box, outlined and enlarged, with its surroundings."""
-    x0, y0, x1, y1 = (value * side for value, side in zip(xyxy, image.size * 2, strict=True))
-    aspect = CROP_WH[0] / CROP_WH[1]
-    wanted = max(CONTEXT * (x1 - x0), CONTEXT * (y1 - y0) * aspect, MIN_CROP_SIDE)
-    width, height = min(wanted, image.width), min(wanted / aspect, image.height)
-    left = min(max((x0 + x1 - width) / 2, 0), image.width - width)
-    top = min(max((y0 + y1 - height) / 2, 0), image.height - height)
-
-    border = 6  # room for the outline of a box at the image's edge
-    scale = min((CROP_WH[0] - 2 * border) / width, (CROP_WH[1] - 2 * border) / height)
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    dx, dy = (CROP_WH[0] - size[0]) // 2, (CROP_WH[1] - size[1]) // 2
-    region = left, top, min(left + width, image.width), min(top + height, image.height)
-    crop = Image.new("RGB", CROP_WH, "#303030")
-    crop.paste(image.resize(size, Image.Resampling.BICUBIC, region), (dx, dy))
-    a, b = dx + (x0 - left) * scale, dy + (y0 - top) * scale
-    c, d = dx + (x1 - left) * scale, dy + (y1 - top) * scale
-    for grow, colour, stroke in ((5, "black", 5), (4, "#ffe600", 3)):  # shows on any background
-        ImageDraw.Draw(crop).rectangle(
-            (a - grow, b - grow, c + grow, d + grow), outline=colour, width=stroke
-        )
-    return crop
-
-
-def _marker(
-    kind: Kind, source_task: int, source: Json, interface: Interface, **details: Any
+def task_data(
+    ask: Ask,
+    sources: Mapping[int, Json],
+    picture_of: Callable[[int], Image.Image],
+    interface: Interface,
 ) -> Json:
-    fingerprint = image_fingerprint(image_url(source, interface.image_key) or "")
-    marker = Marker(kind=kind, source_task=source_task, source_image=fingerprint, **details)
-    return marker.model_dump(mode="json", exclude_none=True)
+    """The source's other keys come along, since the config's other tags require them."""
+    data, marker = sources[ask.image], _marker(ask, sources, interface)
+    if ask.kind.is_question:
+        if ask.tiles:
+            style = crops.TILE_WH, crops.TILE_CONTEXT
+            tiles = [
+                crops.crop_around(picture_of(t.image), t.boxes[0].xyxy, *style) for t in ask.tiles
+            ]
+            picture = crops.mosaic(tiles)
+        else:
+            picture = crops.crop_around(picture_of(ask.image), ask.boxes[0].xyxy)
+        data = _replaced(data, interface.image_key, crops.data_url(picture))
+        titles = [interface.titles[label] for label in ask.shortlist]
+        marker = marker.model_copy(update={"prompt": _prompt(ask, interface), "titles": titles})
+    stored = marker.model_dump(mode="json", exclude_defaults=True)
+    return {**data, KEY: {"format": TASK_FORMAT, **stored}}
+
+
+def _prompt(ask: Ask, interface: Interface) -> str:
+    label = ask.parts[0].boxes[0].label
+    if ask.kind is Kind.CLASS or label is None:
+        return f"Which object does the box fit? {FIT}"
+    if ask.tiles:
+        return (
+            f"Click each picture whose box does not fit one {interface.titles[label]}, then submit."
+        )
+    return f"Does the box fit one {interface.titles[label]}? {FIT}"
+
+
+def _marker(ask: Ask, sources: Mapping[int, Json], interface: Interface) -> Marker:
+    named = [(b.xyxy, interface.classes[b.label]) for b in ask.boxes if b.label is not None]
+    is_question = ask.kind.is_question and not ask.tiles
+    return Marker(
+        kind=ask.kind,
+        source_task=ask.image,
+        source_image=image_fingerprint(image_url(sources[ask.image], interface.image_key) or ""),
+        purpose=ask.purpose,
+        box=ask.boxes[0].xyxy if is_question else None,
+        label=named[0][1] if is_question and ask.kind is Kind.YES_NO else None,
+        audited=named if ask.purpose is Purpose.AUDIT else [],
+        shortlist=[interface.classes[label] for label in ask.shortlist],
+        tiles=[_marker(tile, sources, interface) for tile in ask.tiles],
+    )
 
 
 def _replaced(data: Json, key: str, value: str) -> Json:

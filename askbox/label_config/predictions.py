@@ -3,7 +3,7 @@
 from typing import Any
 
 from askbox.answers import Ask, Box, Kind
-from askbox.label_config.interface import MODE, Interface
+from askbox.label_config.interface import GRID_MODE, MODE, Interface
 
 Json = dict[str, Any]
 
@@ -15,7 +15,7 @@ def prediction_result(ask: Ask, interface: Interface) -> list[Json]:
         return [
             result
             for index, box in enumerate(ask.boxes)
-            for result in _rectangle(
+            for result in rectangle(
                 box, PREDRAWN_ID.format(index=index, count=len(ask.boxes)), interface
             )
         ]
@@ -25,13 +25,13 @@ def prediction_result(ask: Ask, interface: Interface) -> list[Json]:
             "from_name": MODE,
             "to_name": interface.image,
             "type": "choices",
-            "value": {"choices": [ask.kind.value]},
+            "value": {"choices": [GRID_MODE if ask.tiles else ask.kind.value]},
             "readonly": True,  # or "delete all regions" would drop the template too
         }
     ]
 
 
-def _rectangle(box: Box, region_id: str, interface: Interface) -> list[Json]:
+def rectangle(box: Box, region_id: str, interface: Interface) -> list[Json]:
     x0, y0, x1, y1 = (100 * value for value in box.xyxy)
     geometry = {"x": x0, "y": y0, "width": x1 - x0, "height": y1 - y0, "rotation": 0}
     labels = [] if box.label is None else [interface.classes[box.label]]

@@ -30,6 +30,15 @@ class State(BaseModel, frozen=True):
     def settings(self) -> Settings:
         return Settings().changed(self.changes)
 
+    def source_of(self, name: str) -> str:
+        """Where the value in force came from, in an admin's words."""
+        if name not in self.changes:
+            return "default"
+        if name in self.extra_params and self.extra_params[name] == self.changes[name]:
+            return "Label Studio's model settings"
+        overridden = ", over the model settings" if name in self.extra_params else ""
+        return f"the dashboard or the command line{overridden}"
+
     def with_settings(self, changes: Mapping[str, Any]) -> "State":
         return self.model_copy(
             update={"changes": self.settings.changed(changes).model_dump(exclude_unset=True)}

@@ -1,8 +1,4 @@
-"""Adding the click and question templates to a project's own config.
-
-A hidden choice, set by each task's prediction, picks the template. Without it, a task opens in
-the project's own. Every template has its own Image tag, so a hidden tool's hotkey cannot draw.
-"""
+"""Adding askbox's views to a project's own config, without disturbing it."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +7,11 @@ from copy import deepcopy
 from lxml import etree
 from lxml.builder import E
 
-from askbox.answers import Kind
 from askbox.errors import AskboxError
 from askbox.label_config import interface as names
+from askbox.label_config import views
 from askbox.label_config.interface import (
     Element,
-    Interface,
     find,
     own_part,
     parse,
@@ -27,21 +22,18 @@ from askbox.label_config.state import State, is_state
 
 AUTOMATIC_HOTKEYS = "1234567890qwetasdfgzxcvbyiopjklnm"  # in the order that the editor deals them
 COLOURS = ("#e6194b", "#4363d8", "#3cb44b", "#f58231", "#911eb4", "#00a5b5", "#f032e6", "#9a6324")
-WHOLE_IMAGE = {"zoom": "true", "zoomControl": "true", "maxHeight": "calc(100vh - 230px)"}
-MODES = (Kind.CLICKS, Kind.YES_NO, Kind.CLASS)
-BOX_PROMPT = "Box every object tightly, and fix or delete any wrong box."
-CLICK_PROMPT = "Click once on the centre of every object, with its class selected."
 
 
 def new_config(classes: Sequence[str]) -> str:
     """Plain box labelling, for a project that askbox creates."""
     return _text(
         E.View(
-            E.Header(value=BOX_PROMPT, size="4"),
-            E.RectangleLabels(
-                *_labels(classes, 0), name="label", toName="image", canRotate="false"
+            *views.label_bar(
+                E.RectangleLabels(
+                    *_labels(classes, 0), name="label", toName="image", canRotate="false"
+                )
             ),
-            E.Image(name="image", value="$image", **WHOLE_IMAGE),
+            E.Image(name="image", value="$image", **views.whole_image(len(classes))),
         )
     )
 
@@ -74,12 +66,14 @@ def wrap(config: str, state: State) -> str:
     theirs = E.View(*map(deepcopy, parts), className=names.OWN_VIEW)
     _pin_hotkeys(theirs)
     _pin_categories(theirs)
-    ours = _templates(read_interface(theirs))
+    interface = read_interface(theirs)
+    ours, heading = views.templates(interface), []
     if state.connected:
-        theirs.attrib.update(_when("choice-unselected", *MODES))
+        theirs.attrib.update(views.IN_BOX_MODE)
+        heading = [] if find(theirs, "Header") else [views.box_heading(interface)]
     else:  # Label Studio refuses a config without the tags that stored answers use
         ours.set("style", "display:none")
-    return _text(E.View(state.comment(), theirs, ours))
+    return _text(E.View(state.comment(), *heading, theirs, ours))
 
 
 def category_ids(config: str) -> list[int]:
@@ -109,76 +103,6 @@ def _labels(classes: Sequence[str], first_colour: int) -> list[Element]:
         E.Label(value=name, background=COLOURS[i % len(COLOURS)])
         for i, name in enumerate(classes, first_colour)
     ]
-
-
-def _templates(interface: Interface) -> Element:
-    source = f"${interface.image_key}"
-    shown = [
-        {k: v for k, v in label.items() if k in ("value", "alias", "hotkey")}
-        for label in interface.labels
-    ]
-    point_labels = [
-        E.Label(
-            **attributes, **({"background": label["background"]} if "background" in label else {})
-        )
-        for attributes, label in zip(shown, interface.labels, strict=True)
-    ]
-    point_labels[0].set("selected", "true")
-    taken = {label.get("hotkey") for label in shown}
-    nothing = E.Choice(
-        value="None of these" + " (no object)" * ("None of these" in interface.titles),
-        alias=names.NOTHING,
-        hotkey=next((key for key in "0n" if key not in taken), "shift+n"),
-    )
-    # Without a hotkey of its own, a mode would be dealt one that people press.
-    modes = [E.Choice(value=mode, hotkey=f"ctrl+alt+shift+{7 + i}") for i, mode in enumerate(MODES)]
-    question = {
-        "toName": names.QUESTION_IMAGE,
-        "choice": "single-radio",
-        "showInline": "true",
-        "required": "true",
-    }
-    return E.View(
-        E.View(E.Choices(*modes, name=names.MODE, toName=interface.image), style="display:none"),
-        E.View(
-            E.Header(value=CLICK_PROMPT, size="4"),
-            # Unlike KeyPointLabels, these keep the class selected and built-in exports right.
-            E.Labels(*point_labels, name=names.POINT_LABEL, toName=names.CLICK_IMAGE, opacity="1"),
-            E.KeyPoint(name=names.POINT, toName=names.CLICK_IMAGE, strokeWidth="6", smart="false"),
-            E.Image(name=names.CLICK_IMAGE, value=source, **WHOLE_IMAGE),
-            **_when("choice-selected", Kind.CLICKS),
-        ),
-        E.View(
-            E.Header(value="$askbox.prompt", size="4"),
-            E.View(
-                E.Choices(
-                    E.Choice(value=names.YES, hotkey="y"),
-                    E.Choice(value=names.NO, hotkey="n"),
-                    name=names.YES_NO,
-                    requiredMessage="Choose Yes or No. If you cannot tell, press Skip.",
-                    **question,
-                ),
-                **_when("choice-selected", Kind.YES_NO),
-            ),
-            E.View(
-                E.Choices(
-                    *(E.Choice(**attributes) for attributes in shown),
-                    nothing,
-                    name=names.CLASS,
-                    requiredMessage="Choose a class. If you cannot tell, press Skip.",
-                    **question,
-                ),
-                **_when("choice-selected", Kind.CLASS),
-            ),
-            E.Image(name=names.QUESTION_IMAGE, value=source, maxWidth="560px", zoom="false"),
-            **_when("choice-selected", Kind.YES_NO, Kind.CLASS),
-        ),
-        className=names.ADDED_VIEW,
-    )
-
-
-def _when(condition: str, *modes: Kind) -> dict[str, str]:
-    return {"visibleWhen": condition, "whenTagName": names.MODE, "whenChoiceValue": ",".join(modes)}
 
 
 def _pin_hotkeys(own: Element) -> None:

@@ -1,12 +1,15 @@
 """A project's tasks, read as images, answers and open questions."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import mean
 
 from askbox.answers import Answer, Ask, Kind
-from askbox.label_config.annotations import read_image_answer, read_question_answer
+from askbox.label_config.annotations import read_answers
 from askbox.label_config.interface import Interface
-from askbox.label_config.own_tasks import image_fingerprint, image_url, read_marker
+from askbox.label_config.merging import agreement, winner
+from askbox.label_config.own_tasks import Marker, image_fingerprint, image_url, read_marker
 from askbox.label_config.predictions import Json
 
 NO_IMAGE = -1  # the source of a task of ours was deleted
@@ -21,6 +24,15 @@ class OpenTask:
     skipped: bool
 
 
+@dataclass(frozen=True)
+class Submission:
+    """One person's answer, whether or not it counts. A grid gives one for each tile."""
+
+    user: int | None
+    answer: Answer | None  # None for a skip
+    disagreement: float | None = None  # with the others who answered the same task
+
+
 @dataclass
 class Work:
     """An image's id is that of the first task that shows it."""
@@ -28,6 +40,8 @@ class Work:
     urls: dict[int, str] = field(default_factory=dict)
     data: dict[int, Json] = field(default_factory=dict)
     answers: list[Answer] = field(default_factory=list)  # oldest first
+    overruled: list[Answer] = field(default_factory=list)
+    submissions: list[Submission] = field(default_factory=list)
     skipped: list[Ask] = field(default_factory=list)
     open_tasks: dict[int, OpenTask] = field(default_factory=dict)  # by task id
     touched: set[int] = field(default_factory=set)  # tasks that were answered or skipped
@@ -42,7 +56,7 @@ class Work:
 
 
 def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int = 1) -> Work:
-    """`tasks` come in order of id. Of several answers, ground truth counts, or else the latest."""
+    """`tasks` come in order of id."""
     work = Work()
     markers = [(task, read_marker(task["data"])) for task in tasks]
     images: dict[str, int] = {}
@@ -52,11 +66,14 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
             work.urls.setdefault(image, url)
             work.data.setdefault(image, task["data"])
 
+    def image_of(marker: Marker) -> int:
+        by_id = marker.source_task if marker.source_task in work.urls else NO_IMAGE
+        return images.get(marker.source_image, by_id)
+
     dated = []
     for task, marker in markers:
         if marker:
-            by_id = marker.source_task if marker.source_task in work.urls else NO_IMAGE
-            ask = marker.ask(images.get(marker.source_image, by_id), interface)
+            ask = marker.ask(image_of, interface)
         elif url := image_url(task["data"], interface.image_key):
             ask = Ask(Kind.BOXES, images[image_fingerprint(url)])
         else:
@@ -64,23 +81,10 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
             continue
 
         submitted = [each for each in task["annotations"] if not each.get("was_cancelled")]
-        answer = None
-        if task["annotations"]:
-            work.touched.add(task["id"])
-        if submitted and ask.image != NO_IMAGE:
-            best = max(
-                submitted,
-                key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or "", a["id"]),
-            )
-            answer, problem = _read(best["result"] or [], ask, interface)
-            if problem:
-                work.problems[task["id"]] = problem
-        if answer:
-            dated.append((min(each["id"] for each in submitted), answer))
-        elif task["annotations"]:
-            work.skipped.append(ask)
-        if len(submitted) < answers_wanted and (marker or answer):
-            shown = Ask(answer.kind, ask.image) if answer and not marker else ask
+        answers = _merge(work, task, ask, interface)
+        dated += [(min(each["id"] for each in submitted), answer) for answer in answers]
+        if len(submitted) < answers_wanted and (marker or answers):
+            shown = ask if marker else Ask(answers[0].kind, ask.image)
             work.open_tasks[task["id"]] = OpenTask(
                 shown, len(submitted), skipped=bool(task["annotations"]) and not submitted
             )
@@ -88,13 +92,46 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
     return work
 
 
-def _read(result: list[Json], ask: Ask, interface: Interface) -> tuple[Answer | None, str | None]:
+def _merge(work: Work, task: Json, ask: Ask, interface: Interface) -> list[Answer]:
+    """The answers that count, one for each part of the task. All else is noted in `work`."""
+    if not task["annotations"]:
+        return []
+    work.touched.add(task["id"])
+    given = []
+    for each in sorted(task["annotations"], key=lambda a: (a.get("updated_at") or "", a["id"])):
+        if each.get("was_cancelled"):
+            work.submissions.append(Submission(each.get("completed_by"), None))
+            continue
+        answers, problem = _read(each, ask, interface)
+        given.append((each, answers))
+        if problem:
+            work.problems[task["id"]] = problem
+
+    counted: list[Answer] = []
+    for place, part in enumerate(ask.parts):
+        rivals = [(each, answer) for each, answers in given if (answer := answers[place])]
+        if not rivals or part.image == NO_IMAGE:
+            work.skipped.append(part)
+            continue
+        best = winner([a for _, a in rivals], [bool(e.get("ground_truth")) for e, _ in rivals])
+        for index, (each, answer) in enumerate(rivals):
+            (counted if index == best else work.overruled).append(answer)
+            others = [agreement(answer, other) for e, other in rivals if e is not each]
+            disagreement = 1 - mean(others) if others else None
+            work.submissions.append(Submission(each.get("completed_by"), answer, disagreement))
+    return counted
+
+
+def _read(
+    annotation: Json, ask: Ask, interface: Interface
+) -> tuple[list[Answer | None], str | None]:
     try:
-        if ask.kind.is_question:
-            answer = read_question_answer(result, ask, interface)
-            return answer, None if answer else "the annotation does not answer the question"
-        answer = read_image_answer(result, ask.image, interface)
+        answers = read_answers(annotation["result"] or [], ask, interface)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        return None, f"the annotation cannot be read ({error!r})"
-    unlabelled = any(box.label is None for box in answer.boxes)
-    return answer, "a box has none of the project's labels" if unlabelled else None
+        return [None] * len(ask.parts), f"the annotation cannot be read ({error!r})"
+    if 0 < (seconds := annotation.get("lead_time") or 0) < math.inf:
+        answers = [each and replace(each, seconds=seconds / len(answers)) for each in answers]
+    if not any(answers):
+        return answers, "the annotation does not answer the question"
+    unlabelled = any(box.label is None for each in answers if each for box in each.boxes)
+    return answers, "a box has none of the project's labels" if unlabelled else None

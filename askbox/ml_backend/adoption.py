@@ -7,17 +7,18 @@ from functools import partial
 
 import httpx
 
-from askbox.answers import Kind
+from askbox.answers import Ask, Kind, Purpose
 from askbox.errors import AskboxError
+from askbox.label_config.instructions import with_examples, without_examples
 from askbox.label_config.interface import CLICK_IMAGE, QUESTION_IMAGE
-from askbox.label_config.own_tasks import follow_up_data
+from askbox.label_config.own_tasks import task_data
 from askbox.label_config.predictions import Json
 from askbox.label_config.state import State
 from askbox.label_config.templates import wrap
 from askbox.ml_backend.client import StudioError, task_filter
 from askbox.ml_backend.project import BACKEND_TITLE, Project
 from askbox.ml_backend.publish import QUEUE_FIELDS, Version, repair
-from askbox.ml_backend.registration import register, unregister
+from askbox.ml_backend.registration import register, unregister, webhook_works
 from askbox.situation import Situation
 
 BOXED_TAB = "Boxed images"
@@ -35,7 +36,9 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
     fields, studio = project.fields, project.studio
     state = project.state or State()
     if not project.is_connected:
-        before = {name: fields[name] for name in (*QUEUE_FIELDS, "model_version")}
+        before = {
+            name: fields[name] for name in (*QUEUE_FIELDS, "model_version", "show_instruction")
+        }
         state = state.model_copy(update={"connected": True, "before": before})
     changes = []
 
@@ -55,6 +58,14 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
                 "\n".join(diff),
             )
         )
+
+    if not project.is_connected:
+        own = without_examples(fields["expert_instruction"])
+        shown = fields["show_instruction"] or not own.strip()
+        update = partial(
+            project.update, expert_instruction=with_examples(own), show_instruction=shown
+        )
+        changes.append(Change("Add examples of fitting boxes to the instructions", update))
 
     def first_queue() -> None:
         project.update(**QUEUE_FIELDS)
@@ -89,7 +100,13 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
     if backend_url:
         backend = project.our_backend()
         # An error there is what a changed password looks like.
-        if backend is None or backend["url"] != backend_url or backend["state"] == "ER":
+        works = backend and backend["state"] != "ER" and backend["is_interactive"]
+        if not (
+            backend
+            and works
+            and backend["url"] == backend_url
+            and webhook_works(project, backend_url)
+        ):
             summary = (
                 f'Register {backend_url} as the ML backend "{BACKEND_TITLE}", with its webhook'
             )
@@ -104,7 +121,9 @@ def disconnect(project: Project) -> tuple[int, int]:
         raise AskboxError(f"Project {project.id} was never connected.")
     project.sync()
     questions = {
-        task: each for task, each in project.work.open_tasks.items() if each.ask.kind.is_question
+        task: each
+        for task, each in project.work.open_tasks.items()
+        if each.ask.kind.is_question or each.ask.purpose is Purpose.AUDIT
     }
     unanswered = [task for task, each in questions.items() if not each.answers]
     if unanswered:
@@ -127,7 +146,11 @@ def disconnect(project: Project) -> tuple[int, int]:
     only_clicked = needing_boxes(project.situation())
     if only_clicked:
         tasks = [
-            {"data": follow_up_data(i, project.work.data[i], project.interface)}
+            {
+                "data": task_data(
+                    Ask(Kind.BOXES, i), project.work.data, project.picture, project.interface
+                )
+            }
             for i in only_clicked
         ]
         project.studio.call("POST", f"projects/{project.id}/import", tasks)
@@ -135,7 +158,10 @@ def disconnect(project: Project) -> tuple[int, int]:
     unregister(project)
     if state.connected:
         config = wrap(project.fields["label_config"], state.model_copy(update={"connected": False}))
-        project.update(**{**state.before, "model_version": ""}, label_config=config)
+        own = without_examples(project.fields["expert_instruction"])
+        project.update(
+            **{**state.before, "model_version": ""}, label_config=config, expert_instruction=own
+        )
         _restore_version(project, state.before.get("model_version"))
     project.ledger.set_note("queue", {})
     return len(unanswered), len(only_clicked)

@@ -7,10 +7,12 @@ from flask import Flask, Response, abort, jsonify, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
+from askbox.dashboard.pages import dashboard
 from askbox.errors import AskboxError
+from askbox.label_config.annotations import clicked_point
 from askbox.label_config.interface import parse, read_interface
 from askbox.ml_backend.client import LOOPBACK_NAMES
-from askbox.ml_backend.predict import predict
+from askbox.ml_backend.predict import box_for_click, predict
 from askbox.ml_backend.publish import Version
 from askbox.ml_backend.worker import Worker
 
@@ -50,6 +52,8 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
         response.status = f"400 {str(error).encode('unicode_escape').decode()[:200]}"
         return response
 
+    app.register_blueprint(dashboard(worker))
+
     @app.get("/")
     @app.get("/health")
     def health() -> ResponseReturnValue:
@@ -74,9 +78,18 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
             abort(400, '"tasks" must be a list of tasks, each with an "id".')
         watch = worker.watches.get(_project_id(body) or 0)
         ids = [task["id"] for task in tasks]
-        return {
-            "results": predict(watch.project, worker.networks, ids) if watch else [[] for _ in ids]
-        }
+        params = body.get("params")
+        context = params.get("context") if isinstance(params, dict) else None
+        if watch is None:
+            return {"results": [[] for _ in ids]}
+        if not context or len(ids) != 1:
+            return {"results": predict(watch.project, worker.networks, ids)}
+        try:
+            click = clicked_point(context["result"], watch.project.interface)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            abort(400, '"context" must hold the "result" of a key point.')
+        found = click and box_for_click(watch.project, worker.networks, ids[0], click)
+        return {"results": found or [{"result": []}]}
 
     @app.post("/webhook")
     def webhook() -> ResponseReturnValue:

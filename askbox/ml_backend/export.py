@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from askbox.answers import Box, Knowledge
+from askbox.answers import Box
 from askbox.detector.clicks import SizePrior, boxes_for_clicks
 from askbox.detector.model import Model
 from askbox.detector.pretrained import Pretrained
@@ -14,6 +14,7 @@ from askbox.exports import coco
 from askbox.exports.dataset import file_stem, labelled_image
 from askbox.exports.pictures import portable
 from askbox.files import write_atomically
+from askbox.knowledge import Knowledge
 from askbox.label_config.templates import category_ids
 from askbox.loop import learn
 from askbox.ml_backend.project import Project

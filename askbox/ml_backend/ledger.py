@@ -31,6 +31,7 @@ class RoundRecord(BaseModel, frozen=True):
     hard_switch: bool
     predraw_from: float | None  # the score from which the model's boxes are worth showing
     seconds: float  # to train, select and publish
+    error: float | None = None  # the standard error of map50
 
     def __str__(self) -> str:
         measured = (
@@ -39,6 +40,16 @@ class RoundRecord(BaseModel, frozen=True):
             else f"validation mAP {self.map50:.1f}"
         )
         return f"round {self.number} published in {self.seconds:.0f} s; {measured}"
+
+
+class Insight(BaseModel, frozen=True):
+    """What the latest round found, for admins."""
+
+    reason: str | None = None  # for the kind of task
+    ap50: dict[str, float] = {}  # by class
+    gain_ratio: float | None = None  # what gamma is compared with
+    click_confidences: list[float] = []  # by image; what delta is compared with
+    hours_left: float | None = None  # under the dataset goal
 
 
 class Ledger:
@@ -100,6 +111,9 @@ class Ledger:
             db.execute(
                 "REPLACE INTO rounds VALUES (?, ?)", [record.number, record.model_dump_json()]
             )
+
+    def insight(self) -> Insight:
+        return Insight.model_validate(self.note("insight", {}))
 
     def digests(self) -> dict[str, str]:
         with self._transaction() as db:

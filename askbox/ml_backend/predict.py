@@ -1,16 +1,34 @@
-"""Answering Label Studio's own requests for predictions, on tasks outside the published queue."""
+"""Answering Label Studio's own requests: for tasks outside the queue, and for Auto-Annotation."""
 
 import time
+import uuid
 
-from askbox.answers import Ask, Kind
+from askbox.answers import Ask, Click, Kind
+from askbox.detector.clicks import boxes_for_clicks
 from askbox.detector.pretrained import Pretrained
+from askbox.detector.training import size_prior
 from askbox.errors import UnreadableImage
-from askbox.label_config.predictions import Json, prediction_result
+from askbox.knowledge import Knowledge, gather
+from askbox.label_config.predictions import Json, prediction_result, rectangle
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import LAST, Queue
 from askbox.ml_backend.rounds import feature_store, latest_model
 
 DEADLINE_SECONDS = 30  # Label Studio gives up after 100
+
+
+def box_for_click(project: Project, networks: Pretrained, task: int, click: Click) -> list[Json]:
+    """A prediction of one box; none before the first model."""
+    work, model = project.work, latest_model(project, networks)
+    image = work.open_tasks[task].ask.image if task in work.open_tasks else task
+    known = gather(work.answers)
+    if model is None or image not in work.urls or not any(each.drawn for each in known.values()):
+        return []
+    grid = model.grid(feature_store(project, networks), image)
+    prior = size_prior(known, len(model.classes))
+    (box,) = boxes_for_clicks(model, grid, Knowledge(clicks=(click,)), prior)
+    result = rectangle(box, uuid.uuid4().hex[:10], project.interface)
+    return [{"model_version": project.fields["model_version"], "result": result}]
 
 
 def predict(project: Project, networks: Pretrained, task_ids: list[int]) -> list[list[Json]]:
@@ -34,7 +52,7 @@ def predict(project: Project, networks: Pretrained, task_ids: list[int]) -> list
             found = model.detect(model.grid(feature_store(project, networks), task))
         except UnreadableImage:
             return None
-        return Ask(Kind.BOXES, task, found.confident(threshold))
+        return Ask(Kind.BOXES, task, model.calibrated(found.confident(threshold)))
 
     return [
         [

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from PIL import Image
 
 from askbox.environment import Environment, home
 from askbox.errors import AskboxError
-from askbox.images import content_digest
+from askbox.images import content_digest, decode
 from askbox.label_config.interface import Interface, parse, read_interface
 from askbox.label_config.own_tasks import image_fingerprint
 from askbox.label_config.predictions import Json
@@ -119,15 +120,15 @@ class Project:
     def adopt_extra_params(self) -> str | None:
         """Takes over edits from the model settings. Returns what is wrong with them, if so."""
         state, backend = self.connected_state(), self.our_backend()
-        if backend is None:
-            return None
+        typed, changed, problem = backend and backend["extra_params"], False, None
         try:
-            changed = state.with_extra_params(backend["extra_params"]) != state
+            changed = backend is not None and state.with_extra_params(typed) != state
         except AskboxError as error:
-            return f"The model settings in Label Studio are ignored: {error}."
+            problem = f"The model settings in Label Studio are ignored: {error}."
         if changed:
-            self.change_state(lambda latest: latest.with_extra_params(backend["extra_params"]))
-        return None
+            self.change_state(lambda latest: latest.with_extra_params(typed))
+        self.ledger.set_note("settings_error", problem)
+        return problem
 
     def situation(self, round_number: int = 0) -> Situation:
         # Once an admin resets the hard switch, gains are measured afresh.
@@ -140,14 +141,18 @@ class Project:
             self.work.answers,
             (self.state or State()).settings,
             round_number,
-            [ask for ask in self.work.pending.values() if ask.image != NO_IMAGE],
+            [p for ask in self.work.pending.values() for p in ask.parts if p.image != NO_IMAGE],
             [ask for ask in self.work.skipped if ask.image != NO_IMAGE],
             [
                 (r.human_seconds, r.map50)
                 for r in reversed(recent)
                 if r.map50 is not None and r.taught
             ],
+            self.work.overruled,
         )
+
+    def picture(self, image: int) -> Image.Image:
+        return decode(self.read(image))
 
     def unreadable(self) -> dict[int, str]:
         """Why images could not be read, by task id."""

@@ -6,15 +6,16 @@ give the templates. Nothing is ever deleted here, since that would make an open 
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from PIL import Image
 from pydantic import BaseModel
 
-from askbox.answers import Ask, Kind
+from askbox.answers import Ask, Kind, Purpose
 from askbox.errors import AskboxError, UnreadableImage
-from askbox.images import decode
-from askbox.label_config.own_tasks import follow_up_data, question_data
+from askbox.label_config.own_tasks import in_grids, task_data
 from askbox.label_config.predictions import Json, prediction_result
 from askbox.ml_backend.project import Project
 from askbox.progress import Track, silently
@@ -119,12 +120,15 @@ def publish(
         }
 
     def is_new_task(ask: Ask) -> bool:
-        return ask.kind.is_question or (ask.kind is Kind.BOXES and ask.image in clicked)
+        comes_back = ask.kind is Kind.BOXES and ask.image in clicked
+        return ask.kind.is_question or comes_back or ask.purpose is Purpose.AUDIT
 
     # Answers came in while the model trained.
     asks = [
         a for a in asks if a.image in work.urls and (is_new_task(a) or a.image not in work.touched)
     ]
+    if project.connected_state().settings.grid:
+        asks = in_grids(asks)
     # Each entry is a task's id, or None for one that does not exist yet.
     order = [
         *waiting.items(),
@@ -176,17 +180,18 @@ def publish(
 
 
 def _task_data(project: Project, asks: dict[int, Ask], track: Track) -> dict[int, Json]:
-    picture = lru_cache(maxsize=1)(lambda image: decode(project.read(image)))
+    @lru_cache(maxsize=1)
+    def picture(image: int) -> Image.Image:
+        try:
+            return project.picture(image)
+        except UnreadableImage as error:
+            project.report_unreadable({image: str(error)})
+            raise
+
     data = {}
     for rank, ask in track(
         sorted(asks.items(), key=lambda item: item[1].image), "Preparing questions"
     ):
-        source = project.work.data[ask.image]
-        if ask.kind is Kind.BOXES:
-            data[rank] = follow_up_data(ask.image, source, project.interface)
-            continue
-        try:
-            data[rank] = question_data(ask, source, picture(ask.image), project.interface)
-        except UnreadableImage as error:
-            project.report_unreadable({ask.image: str(error)})
+        with suppress(UnreadableImage):
+            data[rank] = task_data(ask, project.work.data, picture, project.interface)
     return data

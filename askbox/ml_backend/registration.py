@@ -37,6 +37,7 @@ def register(project: Project, url: str) -> None:
     secret = project.environment.askbox_backend_password
     password = secret.get_secret_value() if secret else None
     body: Json = {"project": project.id, "url": url, "title": BACKEND_TITLE, "auth_method": "NONE"}
+    body["is_interactive"] = True  # offers Auto-Annotation
     headers = {}
     if password:
         body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": USER, "basic_auth_pass": password}
@@ -45,7 +46,12 @@ def register(project: Project, url: str) -> None:
             "Basic " + base64.b64encode(f"{USER}:{password}".encode()).decode()
         )
     # A payload is not needed to wake us, and would slow every Submit.
-    webhook = {"url": _webhook_url(url), "headers": headers, "send_payload": False}
+    webhook = {
+        "url": _webhook_url(url),
+        "headers": headers,
+        "send_payload": False,
+        "is_active": True,
+    }
     try:
         studio.call(*(("PATCH", f"ml/{existing['id']}") if existing else ("POST", "ml/")), body)
         found = _webhooks(project, url, existing["url"] if existing else url)
@@ -65,6 +71,10 @@ def register(project: Project, url: str) -> None:
         if error.status == httpx.codes.BAD_REQUEST:
             raise BackendRefused(f"Label Studio cannot reach the backend at {url}.") from error
         raise
+
+
+def webhook_works(project: Project, url: str) -> bool:
+    return any(each["is_active"] for each in _webhooks(project, url))
 
 
 def unregister(project: Project) -> None:

@@ -2,20 +2,27 @@
 
 import logging
 import time
+from functools import lru_cache
+from pathlib import Path
+from statistics import mean
 
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.model import Model, OutdatedModel
 from askbox.detector.pretrained import Pretrained
 from askbox.environment import home
 from askbox.errors import UnreadableImage
-from askbox.loop import MIN_OBSERVED, choose, study
-from askbox.ml_backend.ledger import RoundRecord
+from askbox.loop import Lesson, choose, study
+from askbox.ml_backend.ledger import Insight, RoundRecord
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import Version, latest_version, publish
 from askbox.ml_backend.schedule import fingerprint
+from askbox.observation import MIN_OBSERVED
 from askbox.progress import Track
+from askbox.selectors.finishing import Finisher
 from askbox.selectors.policies import POLICIES
+from askbox.selectors.switches import gain_ratio
 from askbox.selectors.teaching import shuffled
+from askbox.situation import Situation
 
 MAX_PREFETCHED = 3000  # unlabelled images of one project; each takes up to 1.7 MB at zoom 1
 
@@ -32,11 +39,17 @@ def latest_model(project: Project, networks: Pretrained) -> Model | None:
     if not rounds or not project.model_folder(rounds[-1].number).exists():
         return None
     try:
-        model = Model.load(project.model_folder(rounds[-1].number))
+        model = _loaded(project.model_folder(rounds[-1].number), rounds[-1])
     except OutdatedModel:
         return None
     fits = model.classes == project.interface.classes and model.encoder == networks.encoder_name
     return model if fits else None
+
+
+@lru_cache(maxsize=8)
+def _loaded(folder: Path, _record: RoundRecord) -> Model:
+    """The record tells apart two rounds that got one number, as after a lost ledger."""
+    return Model.load(folder)
 
 
 def train_and_publish(
@@ -78,9 +91,22 @@ def train_and_publish(
         hard_switch=lesson.hard_switch,
         predraw_from=evidence.sure if predraws else None,
         seconds=time.monotonic() - started,
+        error=evidence.error,
     )
+    project.ledger.set_note("insight", _insight(situation, lesson).model_dump())
     project.ledger.add_round(record)
     return record
+
+
+def _insight(situation: Situation, lesson: Lesson) -> Insight:
+    mix, click_boxes = lesson.mix(situation), lesson.open_click_boxes(situation)
+    return Insight(
+        reason=None if situation.is_teaching else mix.reason,
+        ap50={situation.classes[label]: ap for label, ap in lesson.evidence.ap50.items()},
+        gain_ratio=gain_ratio(lesson.gains),
+        click_confidences=[mean(b.score for b in boxes) for boxes in click_boxes.values() if boxes],
+        hours_left=Finisher(situation, mix, click_boxes).hours_left if mix.is_finishing else None,
+    )
 
 
 def prefetch(project: Project, networks: Pretrained, seconds: float) -> tuple[int, int]:

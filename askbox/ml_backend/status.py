@@ -2,12 +2,15 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from askbox.answers import Kind
+from askbox.audit import audit
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import Queue, Version
+from askbox.ml_backend.registration import address_file
+from askbox.outlook import outlook
 from askbox.situation import ImageState
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
@@ -21,11 +24,18 @@ class Status:
     round: int
     model_version: str | None
     stage: str
-    answers: dict[str, int]  # tasks, by kind
+    answers: dict[str, int]  # by kind; a grid counts as its tiles
     queued: dict[str, int]
     images: dict[str, int]  # by how far they are labelled
-    human_hours: float  # by the cost profile
+    human_hours: float
+    costs: dict[str, float]  # seconds per action
     validation_map: float | None  # percent, at IoU 0.5
+    validation_error: float | None  # its standard error
+    reason: str | None  # for the kind of task
+    outlook: str | None
+    hours_left: float | None  # under the dataset goal
+    audit: str | None
+    dashboard: str | None
     round_seconds: float | None
     hard_switch: bool
     settings: dict[str, Any]
@@ -40,8 +50,14 @@ def report_activity(project: Project, activity: str | None) -> None:
 
 
 def read_status(project: Project) -> Status:
-    settings_error = project.adopt_extra_params() if project.is_connected else None
+    if project.is_connected:
+        project.adopt_extra_params()
     project.sync()
+    return status_of(project)
+
+
+def status_of(project: Project) -> Status:
+    """As of the last sync."""
     situation, rounds = project.situation(), project.ledger.rounds()
     last, version = rounds[-1] if rounds else None, Version.parse(project.fields["model_version"])
     activity, reported_at = project.ledger.note("activity", [None, 0])
@@ -51,7 +67,15 @@ def read_status(project: Project) -> Status:
         boxed = sum(len(each.drawn or ()) for each in situation.known.values())
         stage = f"teaching ({boxed} of {situation.settings.teach_objects} objects)"
     answers = Counter(answer.kind for answer in situation.answers)
-    queued = Counter(ask.kind for ask in Queue.of(project).remaining(project).values())
+    asks = Queue.of(project).remaining(project).values()
+    queued = Counter(part.kind for ask in asks for part in ask.parts)
+    insight, audited, hours = (
+        project.ledger.insight(),
+        audit(situation.answers),
+        situation.seconds / 3600,
+    )
+    curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
+    backend = address_file(project.studio)
     images = Counter(situation.state_of(image) for image in project.work.urls)
     return Status(
         project=project.id,
@@ -63,12 +87,19 @@ def read_status(project: Project) -> Status:
         answers={kind.value: answers[kind] for kind in Kind},
         queued={kind.value: queued[kind] for kind in Kind},
         images={each.value: images[each] for each in ImageState},
-        human_hours=round(situation.seconds / 3600, 3),
+        human_hours=round(hours, 3),
+        costs={name: round(seconds, 1) for name, seconds in asdict(situation.costs).items()},
         validation_map=last.map50 if last else None,
+        validation_error=last.error if last and last.map50 is not None else None,
+        reason=insight.reason,
+        outlook=outlook(situation.settings, hours, curve, (last and last.error) or 0),
+        hours_left=insight.hours_left,
+        audit=str(audited) if audited.images else None,
+        dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
         round_seconds=round(last.seconds, 1) if last else None,
         hard_switch=situation.settings.hard_switch,
         settings=situation.settings.model_dump(),
-        settings_error=settings_error,
+        settings_error=project.ledger.note("settings_error"),
         activity=activity if time.time() - reported_at < HEARTBEAT_SECONDS else None,
         last_error=project.ledger.note("last_error"),
         problems={**project.work.problems, **project.unreadable()},

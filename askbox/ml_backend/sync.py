@@ -10,7 +10,15 @@ from askbox.ml_backend.ledger import Ledger
 
 OVERLAP = timedelta(seconds=10)  # a change is stamped before it becomes visible
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"  # the only one that the filter accepts
-ANNOTATION_FIELDS = ("id", "result", "was_cancelled", "ground_truth", "updated_at")
+ANNOTATION_FIELDS = (
+    "id",
+    "result",
+    "was_cancelled",
+    "ground_truth",
+    "updated_at",
+    "lead_time",
+    "completed_by",
+)
 FIELDS = ",".join(["data", "annotations", *ANNOTATION_FIELDS])  # one list trims both levels
 
 
@@ -21,7 +29,7 @@ def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
 
     response = studio.send("GET", "tasks/", project=project_id, include="id", page_size=1)
     started = parsedate_to_datetime(response.headers["date"])  # by the server's clock
-    since = ledger.note("synced_until")
+    since = ledger.note("synced_until") if ledger.note("synced_fields") == FIELDS else None
     read(*([task_filter("updated_at", "greater", "Datetime", since)] if since else []))
 
     copied = ledger.task_ids()
@@ -33,6 +41,7 @@ def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
         if missed := present - copied:  # a long import can outlast the overlap
             read(task_filter("id", "greater_or_equal", "Number", min(missed)))
     ledger.set_note("synced_until", (started - OVERLAP).strftime(TIME_FORMAT))
+    ledger.set_note("synced_fields", FIELDS)
 
 
 def _essentials(task: Json) -> Json:

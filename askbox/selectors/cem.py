@@ -96,8 +96,10 @@ class Miner:
             available[best] = False
             self._label(best)
             image = self.images[self.slot[best]]
-            box = self.found[image].box(int(best - self.first[self.slot[best]]))
-            yield Ask(question_kind(weights, best, len(self.in_class)), image, (box,))
+            found, index = self.found[image], int(best - self.first[self.slot[best]])
+            kind = question_kind(weights, best, len(self.in_class))
+            likely = found.shortlist(index) if kind is Kind.CLASS else ()
+            yield Ask(kind, image, (found.box(index),), shortlist=likely)
 
     def whole_images(self, examples: Floats) -> Iterator[int]:
         """Images by the criticalness that they probably hold, for each object that they cost.

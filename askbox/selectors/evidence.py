@@ -1,7 +1,7 @@
 """What the boxed images say of the model, each judged by a member that never saw it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,9 @@ class Evidence:
     predrawn: float = 0.0  # boxes per image at that score; 0 when pre-drawing does not help
     accepted: float = 0.0  # how many of those are right
     click_iou: float = 0.0  # the mean IoU of click-made boxes; 0 until measured
+    click_right: float = 0.0  # the share of them that a person would accept
+    error: float = 0.0  # the standard error of map50
+    ap50: Mapping[int, float] = field(default_factory=dict)  # by label
 
 
 def predrawing(
@@ -37,7 +40,7 @@ def predrawing(
     ranked.sort(reverse=True)
     right = np.cumsum([is_right for _, is_right in ranked])
     shown = np.arange(1, len(ranked) + 1)
-    saving = (right * costs.draw - shown * costs.yes_no) * (right >= MIN_PREDRAWN_PRECISION * shown)
+    saving = (right * costs.draw - shown * costs.check) * (right >= MIN_PREDRAWN_PRECISION * shown)
     objects = sum(map(len, truth.values()))
     if saving.max(initial=0) <= MIN_PREDRAWN_SAVING * costs.draw * objects:
         return None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askbox.answers import Answer, Ask, Kind, Knowledge
+from askbox.answers import Answer, Ask, Kind, Purpose
 from askbox.boxes import Floats, Ints
+from askbox.knowledge import Knowledge
 from askbox.selectors.costs import Costs
 
 IMAGINED_EXAMPLES = 3  # keep the first example of a class from being worth all the others
@@ -48,7 +49,8 @@ class Tally:
 
         verdicts: list[list[bool]] = [[] for _ in range(classes)]
         for answer in answers:
-            for box in (*answer.boxes, *answer.denied) if answer.kind is Kind.YES_NO else ():
+            counts = answer.kind is Kind.YES_NO and answer.purpose is Purpose.LEARN
+            for box in (*answer.boxes, *answer.denied) if counts else ():
                 if box.label is not None:
                     verdicts[box.label].append(bool(answer.boxes))
         recent = [each[-RECENT_ANSWERS:] for each in verdicts]

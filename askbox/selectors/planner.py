@@ -1,7 +1,8 @@
-"""Composing one round's queue: images that come back for boxes, then questions, then new images."""
+"""The parts of a round's queue: images that come back for boxes, questions, and new images."""
 
+import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -35,14 +36,11 @@ class Planner:
     pending: Sequence[Ask]
     unavailable: set[int]  # images whose own task can take no more work
 
-    def plan(self) -> list[Ask]:
-        """New tasks only. They follow the pending ones."""
-        return [*self.follow_ups(), *self.questions(), *self.images()]
-
     @cached_property
     def ranking(self) -> list[int]:
         """The observed images, most wanted first, with near-copies moved to the back."""
-        mix, by = self.mix, self.mix.policy.ranking
+        mix = self.mix
+        by = "entropy" if mix.is_finishing else mix.policy.ranking
         ranking = shuffled(self.found, mix.settings.seed)
         if by == "random":
             return ranking
@@ -67,7 +65,8 @@ class Planner:
         mix = self.mix
         if not mix.policy.soft_switch:
             return []
-        images = follow_ups.rejected(self.click_boxes, mix.settings.delta)
+        delta = 0 if mix.is_finishing else mix.settings.delta  # checking each box is cheaper
+        images = follow_ups.rejected(self.click_boxes, delta)
         if mix.policy.clicks == "always":
             return [self._box_task(image, self.click_boxes[image]) for image in images]
         wanted = (follow_ups.BOXES_PER_CLASS * self.reliance - mix.tally.drawn).clip(min=0)
@@ -75,7 +74,7 @@ class Planner:
         asks = [Ask(Kind.BOXES, i, tuple(self.click_boxes[i])) for i in dict.fromkeys(images)]
         each = mix.image_seconds(Kind.BOXES)
         waiting = sum(ask.kind is Kind.BOXES for ask in self.pending)
-        return _within(asks, FOLLOW_UP_SHARE * mix.seconds - waiting * each, lambda _: each)
+        return asks[: max(math.ceil(FOLLOW_UP_SHARE * mix.seconds / each) - waiting, 0)]
 
     def questions(self) -> list[Ask]:
         mix, costs, only_questions = self.mix, self.mix.costs, self.mix.policy.only_questions
@@ -89,9 +88,9 @@ class Planner:
             considered = islice(asks, int(MAX_CONSIDERED * budget / costs.yes_no) + 1)
             to_beat = mix.gain_per_second(mix.image_kind)
             asks = paying_questions(considered, mix.tally, mix.evidence.click_iou, costs, to_beat)
-        taken = _within(asks, budget, lambda ask: costs.question(ask.kind))
-        # Alike questions are quicker in a row; with nothing else queued, CEM's order matters more.
-        return taken if only_questions else sorted(taken, key=_run)
+        taken = costs.within(asks, budget)
+        # With nothing else queued, CEM's order matters more than runs of alike questions.
+        return taken if only_questions else sorted(taken, key=run_of)
 
     def _mined(self, seconds: float) -> Iterator[Ask]:
         miner = self._miner(seconds / self.mix.costs.yes_no)
@@ -124,16 +123,6 @@ def _with_exploration(ranked: Iterator[int], at_random: list[int]) -> list[int]:
     return list(merged)
 
 
-def _within(asks: Iterable[Ask], seconds: float, cost: Callable[[Ask], float]) -> list[Ask]:
-    """The first asks, up to and including the one that uses up the time."""
-    taken = []
-    for ask in asks:
-        if seconds <= 0:
-            break
-        taken.append(ask)
-        seconds -= cost(ask)
-    return taken
-
-
-def _run(ask: Ask) -> tuple[bool, int | None]:
+def run_of(ask: Ask) -> tuple[bool, int | None]:
+    """Sorts alike questions together, since they are quicker in a row."""
     return ask.kind is Kind.CLASS, ask.boxes[0].label

@@ -16,6 +16,7 @@ class Policy:
     running_quota: bool = False  # balance classes over the whole project, not just one stage
     hard_switch: bool = False
     soft_switch: bool = False
+    careful: bool = False  # takes second looks, and does not let noise fire the hard switch
 
 
 POLICIES: dict[PolicyName, Policy] = {
@@ -27,6 +28,7 @@ POLICIES: dict[PolicyName, Policy] = {
         running_quota=True,
         hard_switch=True,
         soft_switch=True,
+        careful=True,
     ),
     "boxes": Policy(),
     "correct": Policy(predraw=True),

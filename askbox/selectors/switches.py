@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def gains(curve: Sequence[tuple[float, float]], span: float) -> list[float]:
-    """The rise in mAP over each whole `span` of human time, along a curve of (time, mAP)."""
+def gains(curve: Sequence[tuple[float, float]], span: float, noise: float = 0) -> list[float]:
+    """The rise in mAP over each whole `span` of human time, along a curve of (time, mAP).
+
+    The latest gain gets the benefit of the doubt: `noise` is added to it.
+    """
     if not curve:
         return []
     times, scores = np.array(curve).T
@@ -14,14 +17,22 @@ def gains(curve: Sequence[tuple[float, float]], span: float) -> list[float]:
     current = times < np.append(np.minimum.accumulate(times[::-1])[-2::-1], np.inf)
     times, scores = times[current], scores[current]
     marks = times[0] + span * np.arange((times[-1] - times[0]) // span + 1)
-    return np.diff(np.interp(marks, times, scores)).tolist()
+    rises = np.diff(np.interp(marks, times, scores))
+    rises[-1:] += noise
+    return rises.tolist()
+
+
+def gain_ratio(gains: Sequence[float]) -> float | None:
+    """d_n / d_max, once two gains are known; 0 if there has been no gain at all."""
+    if len(gains) < 2:
+        return None
+    return gains[-1] / max(gains) if max(gains) > 0 else 0.0
 
 
 def hard_switch(gains: Sequence[float], gamma: float) -> bool:
     """Whether the whole project should go over to boxes: d_n / d_max <= gamma."""
-    if len(gains) < 2:
-        return False
-    return max(gains) <= 0 or gains[-1] / max(gains) <= gamma
+    ratio = gain_ratio(gains)
+    return ratio is not None and ratio <= gamma
 
 
 def soft_switch(confidences: Sequence[float], delta: float) -> bool:

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterable, Mapping
 
-from askbox.answers import Knowledge
+from askbox.knowledge import Knowledge
 
 
 def is_taught(known: Mapping[int, Knowledge], objects_needed: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from askbox.answers import Answer, Ask, Box, Click, Kind
+from askbox.answers import Answer, Ask, Box, Click, Kind, Purpose
 from askbox.boxes import corners, iou, match
 
 RIGHT_IOU_RANGE = (0.5, 0.7)  # where a person draws the line, anew for each question
@@ -30,7 +30,10 @@ class Annotator:
                 if i is not None
             }
             boxes = tuple(kept.get(i, box) for i, box in enumerate(truth))
-            return Answer(ask.kind, ask.image, boxes, predrawn=len(ask.boxes), accepted=len(kept))
+            answer = Answer(ask.kind, ask.image, boxes, predrawn=len(ask.boxes), accepted=len(kept))
+            if ask.purpose is Purpose.AUDIT:
+                return replace(answer, purpose=ask.purpose, audited=ask.boxes)
+            return answer
 
         (shown,) = ask.boxes
         asked = shown.label if ask.kind is Kind.YES_NO else None
@@ -92,5 +95,5 @@ def _verdict(ask: Ask, label: int | None) -> Answer:
     (shown,) = ask.boxes
     if label is None:
         denied = Box(shown.xyxy, shown.label if ask.kind is Kind.YES_NO else None)
-        return Answer(ask.kind, ask.image, denied=(denied,))
-    return Answer(ask.kind, ask.image, boxes=(Box(shown.xyxy, label),))
+        return Answer(ask.kind, ask.image, denied=(denied,), purpose=ask.purpose)
+    return Answer(ask.kind, ask.image, boxes=(Box(shown.xyxy, label),), purpose=ask.purpose)

@@ -49,6 +49,8 @@ def write_report(folder: Path) -> list[Result]:
         row("mAP at IoU 0.5", lambda r: r.map50, ".1f"),
         row("mAP over IoU 0.5 to 0.95", lambda r: r.map, ".1f"),
         row("Log-average miss rate", lambda r: r.miss_rate, ".1f"),
+        row("The export's precision", lambda r: r.dataset_precision, ".1%"),
+        row("The export's recall, of the whole pool", lambda r: r.dataset_recall, ".1%"),
         [
             "T90, hours",
             *(
@@ -61,6 +63,8 @@ def write_report(folder: Path) -> list[Result]:
         *(row(title, _count_of(kind), ",.0f") for kind, title in KIND_TITLES.items()),
         row("Answered yes", lambda r: r.yes_share, ".0%"),
         row("Click-made boxes at IoU 0.5", lambda r: r.click_quality, ".1%"),
+        row("Second looks", lambda r: r.second_looks or None, ".0f"),
+        row("Corrections by them", lambda r: r.corrections or None, ".0f"),
         row("NOP precision", lambda r: r.nop_precision, ".2%"),
         row("True negatives that NOP keeps", lambda r: r.nop_kept, ".0%"),
     ]

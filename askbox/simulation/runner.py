@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askbox.answers import Answer, Ask, Kind
+from askbox.answers import Answer, Ask
 from askbox.detector.features import FeatureStore
 from askbox.loop import Lesson, choose, study
 from askbox.progress import Track, silently
@@ -33,14 +33,14 @@ def advance(
     """Answers a round's worth of the queue and trains. No lesson means nothing new to train on."""
     before = stage.situation
     answers, out_of_time = _work(stage, annotator, budget)
-    clicked = {image for image, each in before.known.items() if each.clicks is not None}
+    complete = {image for image, each in before.known.items() if each.is_complete}
     situation = replace(
         before,
         answers=[*before.answers, *answers],
         pending=[
             ask
             for ask in stage.queue[len(answers) :]
-            if ask.kind.is_question or (ask.kind is Kind.BOXES and ask.image in clicked)
+            if ask.kind.is_question or ask.image in complete
         ],
     )
     if situation.is_teaching and answers and not out_of_time:

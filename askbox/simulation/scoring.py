@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from askbox.answers import Box, Kind
+from askbox.audit import Quality, audit
 from askbox.boxes import corners, iou
+from askbox.detector.calibration import calibration_error
 from askbox.detector.features import FeatureStore
 from askbox.detector.metrics import accuracy, log_average_miss_rate
 from askbox.detector.model import Model
@@ -20,7 +22,7 @@ from askbox.selectors.costs import PROFILES
 from askbox.simulation.dataset import Split
 from askbox.situation import Situation
 
-NOP_IMAGES = 150
+NOP_IMAGES = 150  # at most, spread over all that were asked about
 GOOD_CLICK_IOU = 0.5
 DETECTIONS_PER_IMAGE = 100  # as COCO counts, unless an image holds more objects
 
@@ -39,13 +41,21 @@ class Result(BaseModel):
     detections: str
     ap50: dict[str, float]
     miss_rate: float | None
+    calibration_error: float | None
     validation_map50: float | None
+    validation_error: float
     hours_by_profile: dict[str, float]
     answers: dict[Kind, int]
     yes_share: float | None
     click_quality: float | None
     nop_precision: float | None
     nop_kept: float | None
+    second_looks: int
+    corrections: int
+    dataset_precision: float | None  # of what an export would hold, against the whole pool
+    dataset_recall: float | None
+    audit_precision: float | None
+    audit_recall: float | None
 
 
 def detect_all(
@@ -55,7 +65,7 @@ def detect_all(
     found = {}
     for image in track(list(split.files), "Scoring the test images"):
         guesses = model.detect(model.grid(store, image)).guesses()
-        found[image] = sorted(guesses, key=lambda box: -box.score)[:limit]
+        found[image] = list(model.calibrated(sorted(guesses, key=lambda box: -box.score)[:limit]))
     return found
 
 
@@ -69,7 +79,7 @@ def coco_results(found: Mapping[int, Sequence[Box]], split: Split) -> list[dict[
                     "image_id": image,
                     "category_id": split.category_ids[box.label or 0],
                     "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
-                    "score": round(box.score, 6),
+                    "score": box.score,
                 }
             )
     return results
@@ -84,6 +94,7 @@ def accuracy_figures(found: Mapping[int, Sequence[Box]], test: Split) -> dict[st
         "map": measured.map,
         "ap50": {test.classes[label]: ap for label, ap in measured.ap50.items()},
         "miss_rate": log_average_miss_rate(found, test.objects, test.ignored) if single else None,
+        "calibration_error": calibration_error(found, test.objects),
     }
 
 
@@ -98,6 +109,9 @@ def labelling_figures(
         for box in boxes
     ]
     precision, kept = _nop_figures(lesson.trained, situation, store, pool)
+    known, audited = situation.known, audit(answers)
+    exported = {i: each.drawn or () for i, each in known.items()} | lesson.trained.click_boxes
+    quality = Quality.of((exported.get(image, ()), boxes) for image, boxes in pool.objects.items())
     return {
         "round": situation.round,
         "hours": situation.seconds / 3600,
@@ -109,6 +123,13 @@ def labelling_figures(
         "click_quality": _share(made),
         "nop_precision": precision,
         "nop_kept": kept,
+        "validation_error": lesson.evidence.error,
+        "second_looks": sum(len(each.reviewed) for each in known.values()),
+        "corrections": sum(each.corrections for each in known.values()),
+        "dataset_precision": quality.precision.value,
+        "dataset_recall": quality.recall.value,
+        "audit_precision": audited.precision.value,
+        "audit_recall": audited.recall.value,
     }
 
 
@@ -125,11 +146,11 @@ def _nop_figures(
         return None, None
     partial = [image for image, each in situation.known.items() if not each.is_complete]
     true_if_kept, kept_if_true = [], []
-    for image in partial[-NOP_IMAGES:]:
+    for image in partial[:: -(-len(partial) // NOP_IMAGES) or 1]:
         grid = trained.nop.model.grid(store, image)
-        proposed = trained.nop.model.score(grid).xyxy
-        kept = trained.nop.test(grid)(proposed).cpu().numpy()
-        overlaps = iou(proposed.cpu().numpy(), corners(pool.objects[image]))
+        scored = trained.nop.model.score(grid)
+        kept = trained.nop.test(grid, scored)(scored.xyxy).cpu().numpy()
+        overlaps = iou(scored.xyxy.cpu().numpy(), corners(pool.objects[image]))
         true = overlaps.max(1, initial=0) < OBJECT_IOU
         true_if_kept += true[kept].tolist()
         kept_if_true += kept[true].tolist()

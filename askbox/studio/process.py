@@ -1,4 +1,4 @@
-"""Starting and stopping a Label Studio server of our own, on loopback."""
+"""Starting and stopping a Label Studio server of our own."""
 
 import importlib.util
 import os
@@ -19,8 +19,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
+from askbox.studio import guard
 
-HOST = "127.0.0.1"
+HOST, EVERYWHERE = "127.0.0.1", "0.0.0.0"
 START_SECONDS = 600  # the first start creates the database
 STOP_SECONDS = 15
 NO_TELEMETRY = {
@@ -29,8 +30,6 @@ NO_TELEMETRY = {
     "SENTRY_DSN": "",
     "FRONTEND_SENTRY_DSN": "",
 }
-# Our backend is on loopback, and only the one account that we made can sign in.
-NO_NETWORK_GUARD = {"ML_BLOCK_LOCAL_IP": "false", "SSRF_PROTECTION_ENABLED": "false"}
 
 
 class Login(BaseModel):
@@ -70,7 +69,9 @@ class LocalStudio:
 
 
 @contextmanager
-def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterator[LocalStudio]:
+def local_studio(
+    folder: Path, port: int, host: str = HOST, network_guard: bool = False
+) -> Iterator[LocalStudio]:
     """Returns as soon as the process exists; call `wait_until_ready` before using it."""
     if importlib.util.find_spec("label_studio") is None:
         raise AskboxError("Label Studio is not installed. Install askbox with its [studio] extra.")
@@ -82,11 +83,11 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
     except Timeout:
         raise AskboxError(f"Another `askbox up` is already using {folder}.") from None
     with lock, (folder / "server.log").open("wb") as log:
-        _check_free(port)
+        _check_free(host, port)
         login = _login(folder / "login.json")
         options = {
             **NO_TELEMETRY,
-            **({} if network_guard else NO_NETWORK_GUARD),
+            **({} if network_guard else guard.ALONE if host == HOST else guard.WITH_A_TEAM),
             "BASE_DATA_DIR": str(folder),
             "USERNAME": login.email,  # in the environment, since anyone can read a command line
             "PASSWORD": login.password,
@@ -99,7 +100,7 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
         }
         command = [sys.executable, "-m", "askbox.studio.tethered", "start"]
         command += ["--no-browser", "--enable-legacy-api-token"]
-        command += ["--internal-host", HOST, "--port", str(port)]
+        command += ["--internal-host", host, "--port", str(port)]
         process = subprocess.Popen(
             command,
             env={
@@ -115,7 +116,9 @@ def local_studio(folder: Path, port: int, network_guard: bool = False) -> Iterat
         )
         with process:
             try:
-                yield LocalStudio(folder, f"http://{HOST}:{port}", login, process)
+                yield LocalStudio(
+                    folder, f"http://{HOST if host == EVERYWHERE else host}:{port}", login, process
+                )
             finally:
                 process.terminate()
                 try:
@@ -133,11 +136,11 @@ def _login(path: Path) -> Login:
         raise AskboxError(f"{path} is damaged. Restore it from a backup.") from error
 
 
-def _check_free(port: int) -> None:
+def _check_free(host: str, port: int) -> None:
     """Label Studio would silently move to the next port."""
     try:
-        socket.create_server((HOST, port)).close()
+        socket.create_server((host, port)).close()
     except OSError as error:
         raise AskboxError(
-            f"Cannot use port {port}: {error.strerror}. Choose another with --port."
+            f"Cannot use {host}, port {port}: {error.strerror}. Check --host and --port."
         ) from error

@@ -16,6 +16,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @contextmanager
 def open_editor(local, person):
+    person.project.reload()
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
@@ -34,6 +35,12 @@ def open_editor(local, person):
         try:
             page.goto(f"{local.url}/projects/{person.project.id}/data")
             editor.opening(page.get_by_role("button", name="Label All Tasks").click)
+            if person.project.fields["show_instruction"]:
+                expect(page.get_by_text("half is cut off")).to_be_visible()
+                expect(page.locator(".askbox-box-0")).to_have_css("border-top-width", "2px")
+                editor.screenshot("instructions")
+                page.keyboard.press("Escape")
+                expect(page.get_by_text("half is cut off")).to_be_hidden()
             yield editor
         except BaseException:
             editor.screenshot("failure")
@@ -70,6 +77,7 @@ class Editor:
         return self.page.locator(".lsf-main-view__annotation").inner_text()
 
     def screenshot(self, name):
+        self.page.wait_for_timeout(400)  # for animations
         self.page.screenshot(path=SCREENSHOTS / f"{name}.png")
 
     def at(self, x, y):
@@ -77,14 +85,22 @@ class Editor:
         size = self.page.evaluate(f"{SHOWN_IMAGE}.canvasSize")  # the frame is wider than the image
         return frame["x"] + x * size["width"], frame["y"] + y * size["height"]
 
+    def shows_all_of_the_picture(self):
+        bottom = self.page.locator(".lsf-bottombar").bounding_box()["y"]
+        return self.at(1, 1)[1] <= bottom + 1
+
     def delete_all_regions(self):
         self.page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
 
     def fill_in(self):
         """Enters the simulated annotator's answer. Pre-drawn boxes stay only if all are right."""
         page, ask = self.page, self.served.ask
-        answer = self.person.annotator.answer(ask)
-        if ask.kind is Kind.YES_NO:
+        answers = self.person.answers(self.served)
+        answer = answers[0]
+        if ask.tiles:
+            for place in (place for place, each in enumerate(answers) if each.denied):
+                page.mouse.click(*self.at((place % 4 + 0.5) / 4, (place // 4 + 0.5) / 3))
+        elif ask.kind is Kind.YES_NO:
             page.keyboard.press("y" if answer.boxes else "n")
         elif ask.kind is Kind.CLASS:
             page.keyboard.press(str(answer.boxes[0].label + 1) if answer.boxes else "0")
@@ -104,7 +120,7 @@ class Editor:
                 page.mouse.move(*self.at(*box.xyxy[2:]), steps=4)
                 page.mouse.up()
                 page.wait_for_timeout(350)
-        return answer
+        return answers
 
     def submit(self):
         def press():

@@ -1,5 +1,6 @@
 import json
 import re
+import secrets
 import signal
 import subprocess
 import time
@@ -115,17 +116,20 @@ class Site(ExitStack):
 
     def colleague(self):
         """Another user, who joins by invitation and works with a personal access token."""
-        invitation = self.studio.call("GET", "invite")["invite_url"]
-        with httpx.Client(base_url=self.local.url) as browser:
-            browser.get(invitation)
-            form = {
-                "email": f"colleague-{time.time_ns()}@example.com",
-                "password": self.local.login.password,
-                "csrfmiddlewaretoken": browser.cookies["csrftoken"],
-                "how_find_us": "Other",
-            }
-            browser.post(invitation, data=form)
-            token = browser.post(
-                "/api/token/", headers={"X-CSRFToken": browser.cookies["csrftoken"]}
-            )
-        return Studio(LabelStudio(base_url=self.local.url, api_key=token.json()["token"]))
+        token = sign_up(self.local.url + self.studio.call("GET", "invite")["invite_url"])
+        return Studio(LabelStudio(base_url=self.local.url, api_key=token))
+
+
+def sign_up(url):
+    """The new user's personal access token, or None if they were turned away."""
+    with httpx.Client() as browser:
+        browser.get(url)
+        form = {
+            "email": f"colleague-{time.time_ns()}@example.com",
+            "password": secrets.token_urlsafe(),
+            "csrfmiddlewaretoken": browser.cookies["csrftoken"],
+            "how_find_us": "Other",
+        }
+        browser.post(url, data=form)
+        headers = {"X-CSRFToken": browser.cookies["csrftoken"]}
+        return browser.post(httpx.URL(url).join("/api/token/"), headers=headers).json().get("token")

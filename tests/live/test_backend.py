@@ -7,9 +7,9 @@ import httpx
 from askbox.answers import Kind
 from askbox.label_config.templates import with_classes
 from askbox.ml_backend.publish import Queue
-from tests.live.support import askbox, eventually, refusal, rounds, status
+from tests.live.support import askbox, eventually, refusal, rounds, running, status
 
-QUESTIONS = ("policy=toa", "round_minutes=0.2")
+QUESTIONS = ("policy=toa", "round_minutes=0.2", "grid=false")
 NO_MORE_QUESTIONS = ("policy=boxes", "round_minutes=600")
 
 
@@ -71,8 +71,25 @@ def test_protocol_settings_and_several_projects(site):
     assert (prediction["model_version"], prediction["score"]) == ("askbox-2", 1)
     assert all(0 < each["score"] <= 1 for each in prediction["result"]) and prediction["result"]
 
+    assert "FAIL" not in askbox("doctor", project.id).stdout
     askbox("disconnect", other.id)
     assert other.backends() == site.studio.call("GET", "webhooks/", project=other.id) == []
+
+
+def test_the_doctor_names_each_fix(site):
+    project = site.project(images=1)
+    with running("serve", "--port", 0, until="listening"):
+        askbox("connect", project.id)
+    (webhook,) = site.studio.call("GET", "webhooks/", project=project.id)
+    site.studio.call("PATCH", f"webhooks/{webhook['id']}/", {"is_active": False})
+    project.update(sampling="Sequential sampling", model_version="")
+    site.studio.call("POST", f"projects/{project.id}/import", [{"image": "/data/gone.jpg"}])
+    lines = askbox("doctor", ok=False).stdout.splitlines()
+    failed = dict(line.split(": ", 2)[1:] for line in lines if line.startswith("FAIL"))
+    assert list(failed) == [
+        *("sampling", "model version", "images", "backend", "Label Studio to askbox", "webhook")
+    ]
+    assert all("`askbox " in fix or "Settings" in fix for fix in failed.values())
 
 
 def test_polling_alone_with_the_network_guard_on(guarded_site):

@@ -1,15 +1,19 @@
 """The label stream in Chromium. Screenshots land in screenshots/."""
 
+import re
+
+import httpx
 import pytest
+from playwright.sync_api import expect
 
 from askbox.answers import Kind
-from askbox.boxes import corners
+from askbox.boxes import corners, match
 from askbox.ml_backend.publish import Queue
-from tests.live.editor import open_editor
+from tests.live.editor import SCREENSHOTS, open_editor
 from tests.live.support import askbox, eventually, rounds, status
 
 PROMPTS = {
-    Kind.BOXES: "Box every object",
+    Kind.BOXES: "Box every circle, square and triangle",
     Kind.CLICKS: "Click once on the centre",
     Kind.YES_NO: "Does the box fit one",
     Kind.CLASS: "Which object does the box fit",
@@ -28,7 +32,7 @@ class Session:
         assert [kind for kind, prompt in PROMPTS.items() if prompt in editor.text] == [
             served.ask.kind
         ]
-        entered = editor.fill_in()
+        (entered,) = editor.fill_in()
         if screenshot or served.ask.kind not in {each.ask.kind for each in self.seen}:
             editor.screenshot(screenshot or served.ask.kind)
         editor.submit()
@@ -74,9 +78,54 @@ def version_of(served):
     return served.prediction["model_version"]
 
 
+def _auto_annotate(editor, project):
+    """A click on an object gives its box, with its class."""
+    page, wanted = editor.page, editor.person.annotator.objects[editor.served.ask.image][0]
+    editor.delete_all_regions()
+    page.get_by_text("Auto-Annotation").click()
+    page.get_by_text("Auto-Accept Suggestions").click()
+    page.keyboard.press("m")
+    x0, y0, x1, y1 = wanted.xyxy
+    with page.expect_response(lambda response: "interactive-annotating" in response.url):
+        page.mouse.click(*editor.at((x0 + x1) / 2, (y0 + y1) / 2))
+    page.wait_for_function(
+        "Htx.annotationStore.selected.regions.some(r => r.type == 'rectangleregion')"
+    )
+    editor.screenshot("auto-annotation")
+    editor.submit()
+    project.sync()
+    assert match(project.work.answers[-1].boxes, [wanted]) == [0]
+
+
+def _use_the_dashboard(page, url, project):
+    page.unroute_all()
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(url)
+    requests.clear()
+    page.reload()
+    assert all(each.startswith((url.rpartition("/")[0], "data:")) for each in requests)
+    expect(page.get_by_text("admin@askbox.localhost")).to_be_visible()
+    expect(page.get_by_text("because the hard switch has fired")).to_be_visible()
+    page.screenshot(path=SCREENSHOTS / "dashboard.png", full_page=True)
+
+    page.fill("#delta", "7")
+    page.click("button")
+    expect(page.get_by_role("alert")).to_contain_text("delta must be a number from 0 to 1")
+    page.fill("#delta", "0")
+    expect(page.locator("output")).to_contain_text(re.compile("^0 of|No clicked"))
+    askbox("settings", project.id, "gamma=0.7")  # the open page must not undo this
+    page.fill("#delta", "0.25")
+    page.click("button")
+    expect(page.get_by_text("Saved.")).to_be_visible()
+    project.reload()
+    assert (project.state.settings.delta, project.state.settings.gamma) == (0.25, 0.7)
+    assert httpx.post(url, data={"delta": 1}).status_code == 403
+
+
 def test_one_stream_leads_through_every_template_and_both_switches(site):
     project = site.project()
-    site.serve()
+    backend = site.serve()
     askbox("connect", project.id)
     askbox(
         "settings",
@@ -84,6 +133,8 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         "teach_objects=10",
         "round_minutes=0.5",
         "delta=0",
+        "grid=false",
+        "measure_costs=false",
         "gain_minutes=6000",
     )
     project.reload()
@@ -136,6 +187,9 @@ def test_one_stream_leads_through_every_template_and_both_switches(site):
         assert editor.served.ask.kind is Kind.BOXES
         assert version_of(editor.served) == f"askbox-{rounds(project)}"
         session.answer("hard-switch")
+
+        _auto_annotate(editor, project)
+        _use_the_dashboard(editor.page, f"{backend}/dashboard/{project.id}", project)
 
     assert {served.ask.kind for served in session.seen} == set(Kind)
     assert status(project)["queued"]["clicks"] == 0

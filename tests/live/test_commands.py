@@ -13,7 +13,7 @@ from askbox.ml_backend.project import Project
 from askbox.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator
 from benchmarks.live_loop import free_port
-from tests.live.support import PATIENCE_SECONDS, refusal, running, status
+from tests.live.support import PATIENCE_SECONDS, refusal, running, sign_up, status
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -46,7 +46,9 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         socket.create_connection(("127.0.0.1", port))
 
     shutil.copy(shapes.files[5], photos)
-    with running(*command, until="Ctrl-C"):
+    with running(*command, "--host", "localhost", until="Ctrl-C") as output:
+        invitation = re.search(r"Colleagues join at (\S+)", output)[1]
+        assert (sign_up(invitation.partition("?")[0]), bool(sign_up(invitation))) == (None, True)
         resumed = status(project)
         assert (resumed["images"]["boxed"], resumed["images"]["untouched"]) == (1, 4)
         assert [backend["readable_state"] for backend in project.backends()] == ["Connected"]

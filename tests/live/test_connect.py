@@ -44,7 +44,12 @@ def export(project, folder, *options):
 
 
 def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
-    project = site.project(config=THEIRS, key="img", extra_data={"caption": "A caption"})
+    project = site.project(
+        config=THEIRS,
+        key="img",
+        extra_data={"caption": "A caption"},
+        expert_instruction="<p>Be brief.</p>",
+    )
     person = site.teach(project, images=3)
     before = snapshot(project)
 
@@ -58,7 +63,9 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     assert "Nothing to change" in askbox("connect", project.id).stdout
     assert snapshot(project) == connected
 
-    askbox("settings", project.id, "teach_objects=5", "policy=toa", "round_minutes=0.1")
+    askbox(
+        "settings", project.id, "teach_objects=5", "policy=toa", "round_minutes=0.1", "grid=false"
+    )
     assert status(project)["stage"] == "learning"  # the three old annotations were the teaching
     askbox("train", project.id)
     askbox("settings", project.id, "policy=soft-switch", "delta=0")
@@ -77,7 +84,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
             project.sync()
     clicked = []
     while len(clicked) < 3:
-        if (answer := person.submit(person.next())).kind is Kind.CLICKS:
+        if (answer := person.submit(person.next())[0]).kind is Kind.CLICKS:
             clicked.append(answer.image)
 
     coco = export(project, tmp_path / "out")
@@ -110,7 +117,8 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     assert len(answered.keys() - annotations(project).keys()) == 1  # the skip, which is no answer
     project.reload()
     project.sync()
-    assert project.fields["sampling"] == before[0]["sampling"]
+    for name in ("sampling", "expert_instruction", "show_instruction"):
+        assert project.fields[name] == before[0][name]
     assert [each.ask.kind for each in project.work.open_tasks.values()] == [Kind.BOXES] * 3
     with open_editor(site.local, person) as editor:
         assert editor.served.ask.kind is Kind.BOXES

@@ -1,0 +1,51 @@
+"""How right a set of labels is, from the images that were audited."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from askbox.answers import Answer, Box, Purpose
+from askbox.boxes import match
+
+AUDIT_IOU = 0.5
+Z = 1.96  # for 95% intervals
+
+
+@dataclass(frozen=True)
+class Share:
+    hits: int
+    total: int
+
+    @property
+    def value(self) -> float | None:
+        return self.hits / self.total if self.total else None
+
+    def __str__(self) -> str:
+        """With Wilson's interval."""
+        if self.value is None:
+            return "unknown"
+        middle = (self.hits + Z**2 / 2) / (self.total + Z**2)
+        half = Z * math.sqrt(self.hits * (1 - self.value) + Z**2 / 4) / (self.total + Z**2)
+        return f"{self.value:.0%} ({max(middle - half, 0):.0%} to {middle + half:.0%})"
+
+
+@dataclass(frozen=True)
+class Quality:
+    images: int
+    precision: Share
+    recall: Share
+
+    def __str__(self) -> str:
+        return f"precision {self.precision} and recall {self.recall}, from {self.images} images"
+
+    @classmethod
+    def of(cls, images: Iterable[tuple[Sequence[Box], Sequence[Box]]]) -> "Quality":
+        """From each image's boxes and the true ones."""
+        pairs = list(images)
+        hits = sum(i is not None for boxes, truth in pairs for i in match(boxes, truth, AUDIT_IOU))
+        given, true = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))
+        return cls(len(pairs), Share(hits, given), Share(hits, true))
+
+
+def audit(answers: Iterable[Answer]) -> Quality:
+    return Quality.of((a.audited, a.boxes) for a in answers if a.purpose is Purpose.AUDIT)

@@ -1,0 +1,1 @@
+"""The admin's view of a project, served by the backend."""

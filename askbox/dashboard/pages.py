@@ -1,0 +1,115 @@
+"""The dashboard's routes."""
+
+import hmac
+import secrets
+from typing import get_args
+
+from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from askbox.answers import Kind
+from askbox.dashboard import figures
+from askbox.errors import AskboxError
+from askbox.ml_backend.client import StudioError
+from askbox.ml_backend.project import Project
+from askbox.ml_backend.status import status_of
+from askbox.ml_backend.worker import Worker
+from askbox.outlook import NOISE
+from askbox.settings import Settings, as_text
+
+EDITABLE = {
+    "goal": "Goal",
+    "budget_hours": "Budget in hours (0: none)",
+    "target_map": "Target mAP (0: none)",
+    "gamma": "Gamma, for the hard switch",
+    "hard_switch": "Hard switch has fired",
+    "delta": "Delta, for the soft switch",
+    "policy": "Policy",
+    "profile": "Starting prices",
+    "round_minutes": "Minutes in a round",
+}
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def dashboard(worker: Worker) -> Blueprint:
+    pages = Blueprint(
+        "dashboard", __name__, "static", template_folder="templates", url_prefix="/dashboard"
+    )
+    token = secrets.token_urlsafe()  # another site can send our form, but cannot read this
+
+    def watched(project_id: int) -> Project:
+        if (watch := worker.watches.get(project_id)) is None:
+            abort(404, f"Project {project_id} is not connected. Run `askbox connect {project_id}`.")
+        return watch.project
+
+    @pages.after_request
+    def confine(response: Response) -> Response:
+        response.headers["Content-Security-Policy"] = POLICY
+        return response
+
+    @pages.get("/")
+    def index() -> ResponseReturnValue:
+        titles = {n: watch.project.fields["title"] for n, watch in list(worker.watches.items())}
+        return render_template("index.html", titles=titles)
+
+    @pages.get("/<int:project_id>")
+    def show(project_id: int) -> ResponseReturnValue:
+        return _page(watched(project_id), token)
+
+    @pages.post("/<int:project_id>")
+    def edit(project_id: int) -> ResponseReturnValue:
+        project, form = watched(project_id), request.form
+        if not hmac.compare_digest(form.get("token", "").encode(), token.encode()):
+            abort(403, "This form is out of date. Go back, reload the page and save again.")
+        # Only what was edited, so that a page left open does not undo later changes.
+        typed = {n: form[n] for n in EDITABLE if n in form and form[n] != form.get(f"was_{n}")}
+        try:
+            project.adopt_extra_params()
+            project.change_state(lambda state: state.with_settings(typed))
+        except AskboxError as error:
+            return _page(project, token, typed, f"Nothing was saved: {error}"), 400
+        return redirect(url_for(".show", project_id=project_id, saved=1, _anchor="settings"), 303)
+
+    return pages
+
+
+def _page(
+    project: Project, token: str, typed: dict[str, str] | None = None, refusal: str | None = None
+) -> str:
+    situation, insight = project.situation(), project.ledger.insight()
+    choices = {name: _choices(name) for name in EDITABLE}
+    return render_template(
+        "project.html",
+        status=status_of(project),
+        insight=insight,
+        noise=NOISE,
+        kinds=dict(zip(Kind, ("Boxes", "Clicks", "Yes/no", "Class"), strict=True)),
+        chart=figures.chart(project.ledger.rounds(), situation.settings.target_map),
+        classes=figures.class_rows(situation, project.interface.titles, insight.ap50),
+        annotators=figures.annotator_rows(situation, project.work.submissions, _names(project)),
+        saving=figures.saving(situation),
+        timed=sum(answer.seconds is not None for answer in situation.answers),
+        values={name: as_text(value) for name, value in situation.settings},
+        source_of=project.connected_state().source_of,
+        editable=EDITABLE,
+        choices=choices,
+        typed=typed or {},
+        refusal=refusal,
+        token=token,
+    )
+
+
+def _choices(name: str) -> list[str]:
+    annotation = Settings.model_fields[name].annotation
+    words = [each for each in get_args(annotation) if isinstance(each, str)]
+    return ["false", "true"] if annotation is bool else words
+
+
+def _names(project: Project) -> dict[int, str]:
+    try:
+        return {user["id"]: user["email"] for user in project.studio.call("GET", "users/")}
+    except StudioError:  # the page matters most while Label Studio is down
+        return {}
