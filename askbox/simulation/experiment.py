@@ -28,6 +28,10 @@ RUN_FORMAT = 1
 FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
 
 
+class RunInUse(AskboxError):
+    """Another process is at work on it."""
+
+
 class Conditions(BaseModel):
     """What all the runs in a folder share, so that they can be compared."""
 
@@ -84,7 +88,7 @@ class Experiment:
         try:
             lock = FileLock(path.with_suffix(".lock")).acquire(blocking=False)
         except Timeout:
-            raise AskboxError(f"Another askbox is working on {path.parent}.") from None
+            raise RunInUse(f"Another askbox is working on {path.parent}.") from None
         with lock:
             fresh = self._start(policy, seed, budget)
             run = _read_run(path) if path.exists() else fresh
