@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint screenshots install
 
 demo: install
 	$(BIN)/askbox up --sample
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+screenshots: install
+	$(BIN)/pytest tests/live/test_browser.py tests/live/test_templates.py
+	cp $(patsubst %,screenshots/%.png,instructions grid clicks dashboard) docs/images
 
 lint: install
 	$(BIN)/ruff check .

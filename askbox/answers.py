@@ -33,6 +33,7 @@ class Provenance(StrEnum):
     DRAWN = "drawn"
     CLICK = "click"
     CONFIRMED = "confirmed"
+    PREDICTED = "predicted"
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from askbox.answers import Box
+from askbox.answers import Box, Xyxy
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
 
 RIGHT_IOU = 0.6  # a box is right when it overlaps its object this much
 SHORTLIST = 6  # classes
+LIKELY = 0.4  # the score from which a detection goes into a dataset, by default
 MIN_SCORE = 0.01  # a detection needs a class score this high
+
+
+def in_pixels(xyxy: Xyxy, size_wh: tuple[float, float]) -> Xyxy:
+    (x0, y0, x1, y1), (width, height) = xyxy, size_wh
+    return x0 * width, y0 * height, x1 * width, y1 * height
+
+
+def in_fractions(xyxy: Xyxy, size_wh: tuple[float, float]) -> Xyxy | None:
+    """Cut to the image; None if nothing is left of it."""
+    x0, y0, x1, y1 = (min(max(v / side, 0), 1) for v, side in zip(xyxy, size_wh * 2, strict=True))
+    return (x0, y0, x1, y1) if x0 < x1 and y0 < y1 else None
 
 
 def corners(boxes: Sequence[Box]) -> Floats:

@@ -1,11 +1,20 @@
 """Settings of this installation, from environment variables and the file that `up` writes."""
 
 import os
+import re
 from pathlib import Path
+from typing import Annotated, Literal
 
 import platformdirs
 from dotenv import dotenv_values
-from pydantic import PositiveFloat, SecretStr, ValidationError
+from pydantic import (
+    BeforeValidator,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from askbox.errors import AskboxError
@@ -32,6 +41,17 @@ class Environment(BaseSettings):
     askbox_image_hosts: str = ""  # private hosts that images may come from, separated by commas
     askbox_backend_password: SecretStr | None = None
     askbox_poll_seconds: PositiveFloat = 5.0
+    askbox_redis_url: SecretStr | None = None
+    askbox_cache_gb: PositiveFloat = 20.0
+    askbox_keep_hours: NonNegativeFloat = (
+        168.0  # Label Studio's locks last 24; tabs stay open longer
+    )
+    askbox_threads: PositiveInt | None = None
+    askbox_log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
+
+    @property
+    def image_hosts(self) -> list[str]:
+        return re.findall(r"[^\s,;]+", self.askbox_image_hosts.lower())
 
     @classmethod
     def load(cls) -> "Environment":

@@ -3,13 +3,16 @@
 import hashlib
 import io
 import struct
+from pathlib import Path
+from typing import Protocol
+from urllib.request import urlopen
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from askbox.errors import UnreadableImage
 
-MAX_PIXELS = 80_000_000
+MAX_IMAGE_BYTES, MAX_PIXELS = 100_000_000, 80_000_000
 TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -22,17 +25,45 @@ TURNS = {  # by EXIF orientation
 DAMAGE = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
 
 
+class ImageSource(Protocol):
+    def read(self, image: int) -> bytes:
+        """The image's file. Raises UnreadableImage."""
+
+    def digest(self, image: int) -> str | None:
+        """The file's content_digest, where it is known without fetching the file."""
+
+
+def read_image_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            raise UnreadableImage(f"larger than {MAX_IMAGE_BYTES:,} bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableImage(error.strerror) from error
+
+
+def inline_image(address: str) -> bytes | None:
+    """None unless it is a data: address."""
+    if not address.strip().lower().startswith("data:"):
+        return None
+    try:
+        with urlopen(address.strip()) as inline:
+            return bytes(inline.read())
+    except (OSError, ValueError) as error:
+        raise UnreadableImage(f"its data: address is damaged ({error})") from error
+
+
 def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def decode(content: bytes) -> Image.Image:
+def decode(content: bytes | Image.Image, turn: bool = True) -> Image.Image:
     """An upright 8-bit RGB image. Label Studio's coordinates refer to the upright image."""
     try:
-        stored = Image.open(io.BytesIO(content))
+        stored = Image.open(io.BytesIO(content)) if isinstance(content, bytes) else content
         if stored.width * stored.height > MAX_PIXELS:
             raise UnreadableImage(f"larger than {MAX_PIXELS:,} pixels")
-        image = _upright(stored)
+        image = _upright(stored) if turn else stored.copy()
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image") from error
     except DAMAGE as error:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -40,9 +41,10 @@ def images_to_observe(
     pool = shuffled(
         situation.incomplete, mix.settings.seed, *([] if is_random else [situation.round])
     )
-    pool.sort(key=lambda image: (image in situation.skipped_images, not store.has(image, recipe)))
-    pool = pool[:wanted]
-    return pool[: max(sum(store.has(image, recipe) for image in pool), compute_at_most)]
+    pool.sort(key=lambda image: image in situation.skipped_images)
+    cached = list(islice((image for image in pool if store.has(image, recipe)), wanted))
+    others = filterfalse(set(cached).__contains__, pool)
+    return [*cached, *islice(others, max(min(wanted, compute_at_most) - len(cached), 0))]
 
 
 def observe(

@@ -21,11 +21,12 @@ from pathlib import Path
 from askbox.answers import Answer
 from askbox.cli.common import networks
 from askbox.cli.console import track
-from askbox.detector.features import FeatureStore
+from askbox.detector.features import FeatureStore, Recipe
 from askbox.environment import Environment, home
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
-from askbox.ml_backend.rounds import latest_model, prefetch
+from askbox.ml_backend.rounds import feature_store, latest_model
+from askbox.observation import readable
 from askbox.selectors.costs import PROFILES
 from askbox.simulation.dataset import Split
 from askbox.simulation.scoring import accuracy_figures, detect_all
@@ -78,7 +79,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     files = [path.relative_to(dataset / "images") for path in pool.files.values()]
     folder.import_new(project, link, files, track)
     project.sync()
-    prefetch(project, pretrained, seconds=float("inf"))
+    readable(project.work.urls, feature_store(project, pretrained), Recipe(), track, {})
 
     person = ApiAnnotator(project, pool)
     command = [*ASKBOX, "serve", "--port", "0"]

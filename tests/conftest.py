@@ -7,18 +7,22 @@ from askbox.environment import Environment
 from askbox.sample import write_sample
 from askbox.simulation.dataset import Split
 
+pytest.register_assert_rewrite("tests.commands")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
-    """One for the whole run, so that features are computed once."""
+    """One for each test process. They share their features, which are computed once."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("ASKBOX_", "LABEL_STUDIO_"))]:
             if name not in ("ASKBOX_ENCODER", "ASKBOX_PROPOSER"):
                 patch.delenv(name)
         folder = tmp_path_factory.mktemp("home")
+        shared = folder.parents[1 if "PYTEST_XDIST_WORKER" in os.environ else 0] / "features"
+        shared.mkdir(exist_ok=True)
+        (folder / "features").symlink_to(shared)
         patch.setenv("ASKBOX_HOME", str(folder))
         patch.setenv("ASKBOX_POLL_SECONDS", "2")
         yield folder
@@ -33,5 +37,10 @@ def shapes(tmp_path_factory):
 def networks():
     from askbox.detector.pretrained import Pretrained
 
-    environment = Environment.load()
-    return Pretrained(environment.askbox_encoder, environment.askbox_proposer)
+    return Pretrained.of(Environment.load())
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests that need rounds in this process, but no good model."""
+    monkeypatch.setattr("askbox.detector.committee.MIN_STEPS", 40)

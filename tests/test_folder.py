@@ -47,7 +47,7 @@ def test_no_picture_is_passed_over_in_silence(tmp_path):
 def test_an_image_that_could_not_be_fetched_gets_no_task(tmp_path, monkeypatch):
     Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
     folder.check_image(tmp_path, Path("a.png"))
-    monkeypatch.setattr(folder, "MAX_IMAGE_BYTES", 10)
+    monkeypatch.setattr("askbox.images.MAX_IMAGE_BYTES", 10)
     for name, reason in (("a.png", "larger than"), ("caf\udce9.png", "not UTF-8")):
         with pytest.raises(UnreadableImage, match=reason):
             folder.check_image(tmp_path, Path(name))

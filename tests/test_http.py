@@ -16,7 +16,7 @@ from askbox.ml_backend.app import create_app
 from askbox.ml_backend.client import Studio, StudioError
 from askbox.ml_backend.fetch import fetch_image
 from askbox.ml_backend.registration import address_file, local_backend_url
-from askbox.ml_backend.worker import Watch, Worker
+from askbox.ml_backend.supervisor import Supervisor
 
 
 @pytest.fixture
@@ -69,6 +69,15 @@ def test_a_label_studio_on_loopback_is_not_reached_through_a_proxy(start_server,
     assert (own.tokens, proxy.tokens) == (["Token secret"], [])
 
 
+def test_a_name_that_turns_private_after_the_check_gets_no_request(start_server, monkeypatch):
+    own, other = start_server({}), start_server({})
+    public = [(None, None, None, None, ("1.2.3.4", 0))]  # only the check is told this
+    monkeypatch.setattr(fetch, "socket", SimpleNamespace(getaddrinfo=lambda *_: public))
+    with pytest.raises(UnreadableImage, match="private address"):
+        fetch_image(Studio(LabelStudio(base_url=own.url, api_key="secret")), 1, other.url)
+    assert other.tokens == []
+
+
 def test_spaces_around_an_address_are_ignored(start_server):
     own = start_server({"/a.jpg": (302, "/moved"), "/moved": (404, "")})
     studio = Studio(LabelStudio(base_url=own.url, api_key="secret"))
@@ -102,7 +111,7 @@ def test_connect_finds_only_the_backend_of_its_own_label_studio(tmp_path, monkey
 
 
 def client(password=None):
-    return create_app(Worker(studio=None, environment=None, networks=None), password).test_client()
+    return create_app(Supervisor(None, Environment(), None), password).test_client()
 
 
 def test_a_cold_backend_answers():
@@ -111,14 +120,16 @@ def test_a_cold_backend_answers():
     assert client().post("/predict", json={"tasks": [{"id": 1}]}).json == {"results": [[]]}
 
 
-def test_only_an_edit_makes_the_worker_read_the_model_settings():
-    worker = Worker(studio=None, environment=None, networks=None)
-    watch = worker.watches[3] = Watch(SimpleNamespace(fields={"model_version": ""}))
+def test_only_an_edit_makes_the_supervisor_read_the_model_settings():
+    supervisor = Supervisor(None, Environment(), None)
+    watch = supervisor.watches[3] = SimpleNamespace(
+        project=SimpleNamespace(fields={"model_version": ""}), extra_params=None
+    )
     edits = []
     for text in (None, '{"teach_objects": 5}', '{"teach_objects": 5}', ""):
         watch.settings_edited = False
         body = {"project": "3.17", "extra_params": text}
-        create_app(worker).test_client().post("/setup", json=body)
+        create_app(supervisor).test_client().post("/setup", json=body)
         edits.append(watch.settings_edited)
     assert edits == [False, True, False, True]
 
@@ -134,9 +145,17 @@ def test_a_malformed_request_gets_a_400(body):
     assert (response.status_code, list(response.json)) == (400, ["error"])
 
 
+def test_entities_and_oversized_requests_are_refused():
+    schema = '<!DOCTYPE View [<!ENTITY a "b">]><View/>'
+    assert "DOCTYPE" in client().post("/setup", json={"schema": schema}).status
+    huge = {"CONTENT_LENGTH": "64000001"}
+    assert client().post("/webhook", json={}, environ_overrides=huge).status_code == 413
+
+
 def test_only_loopback_names_or_the_password_get_in():
     assert client().post("/webhook", json={}, headers={"Host": "example.com"}).status_code == 400
     assert client().post("/webhook", data="{}", content_type="text/plain").status_code == 415
     assert client("pw").post("/webhook", json={}).status_code == 401
+    assert {client("pw").get(path).status_code for path in ("/dashboard/", "/metrics")} == {401}
     assert client("pw").post("/webhook", json={}, auth=("askbox", "no")).status_code == 401
     assert client("pw").post("/webhook", json={}, auth=("askbox", "pw")).status_code == 201

@@ -11,7 +11,7 @@ from askbox.label_config.annotations import read_image_answer
 from askbox.label_config.interface import find, own_part, parse, read_interface
 from askbox.label_config.predictions import prediction_result
 from askbox.label_config.state import State, read_state
-from askbox.label_config.templates import category_ids, new_config, with_classes, wrap
+from askbox.label_config.templates import categories, new_config, with_classes, wrap
 from tests.test_geometry import boxes
 
 THEIRS = """<View style="display:flex">
@@ -24,6 +24,10 @@ THEIRS = """<View style="display:flex">
 </View>"""
 SEPARATE = """<View><Image name="i" value="$image"/><Rectangle name="r" toName="i"/>
 <Labels name="l" toName="i"><Label value="a"/><Label value="b"/></Labels></View>"""
+
+
+def category_ids(config):
+    return [number for number, _ in categories(config)]
 
 
 def interface_of(config):

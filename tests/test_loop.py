@@ -1,17 +1,20 @@
 """The offline loop, with the real networks, on generated images."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
+from pycocotools.coco import COCO
 
+from askbox import Detector
 from askbox.answers import Answer, Ask, Box, Kind
-from askbox.boxes import corners, iou
+from askbox.boxes import LIKELY, corners, iou
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.metrics import accuracy
-from askbox.detector.model import Model
 from askbox.detector.recipe import choose_recipe
+from askbox.detector.storage import model_files, save_model
 from askbox.detector.training import train
 from askbox.errors import AskboxError
 from askbox.knowledge import Knowledge, gather
@@ -22,6 +25,7 @@ from askbox.simulation.annotator import Annotator
 from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import detect_all
 from askbox.situation import Situation
+from tests.commands import askbox, refusal
 
 POOL, HELD_OUT = list(range(1, 37)), list(range(37, 49))
 
@@ -81,14 +85,27 @@ def test_no_box_is_asked_about_twice(history, shapes, store):
         assert (iou(corners(ask.boxes), corners(known.confirmed + known.denied)) < 0.5).all()
 
 
-def test_a_saved_model_gives_the_same_boxes(history, store, tmp_path):
-    model = history[-1][1].trained.model
-    model.save(tmp_path)
-    loaded = Model.load(tmp_path)
-    assert (
-        loaded.detect(loaded.grid(store, 40)).guesses()
-        == model.detect(model.grid(store, 40)).guesses()
+def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, tmp_path):
+    model, folder, out = history[-1][1].trained.model, tmp_path / "model", tmp_path / "boxes.json"
+    save_model(model_files(model, shapes.classes, store.networks), folder)
+    expected = model.likely(model.grid(store, 40), LIKELY)
+    found = Detector.load(folder).detect(Image.open(shapes.files[40]))
+    assert [each.label for each in found] == [shapes.classes[box.label] for box in expected] != []
+    assert np.array([each.xyxy for each in found]) == pytest.approx(
+        corners(expected) * [336, 252, 336, 252], abs=0.1
     )
+
+    (tmp_path / "in" / "a b").mkdir(parents=True)
+    shutil.copy(shapes.files[40], tmp_path / "in" / "a b" / "猫.JPG")
+    (tmp_path / "in" / "broken.png").touch()
+    done = askbox("detect", folder, tmp_path / "in", "--out", out, "--draw", tmp_path / "drawn")
+    assert "broken.png: not an image" in done.stderr
+    scores = [each["score"] for each in COCO(out).anns.values()]
+    assert scores == pytest.approx([box.score for box in expected], abs=0.01)
+    assert Image.open(tmp_path / "drawn" / "a b" / "猫.JPG.boxes.jpg").size == (336, 252)
+    assert "not written by" in refusal("detect", folder, tmp_path, "--out", folder / "model.json")
+    (folder / "weights.safetensors").write_bytes(b"cut short")
+    assert "damaged" in refusal("detect", folder, tmp_path / "in", "--out", out)
 
 
 def test_validation_never_sees_its_own_labels(shapes, store):
@@ -139,8 +156,10 @@ def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, t
     expected = store.get(1, Recipe()).patches
     assert FeatureStore(tmp_path, networks, images).get(2, Recipe()).patches.equal(expected)
     (entry,) = tmp_path.rglob("*.safetensors")
-    entry.write_bytes(entry.read_bytes()[:100])
-    assert store.get(1, Recipe()).patches.equal(expected)
+    whole = entry.read_bytes()
+    for damaged in (whole[:100], whole[:-1000] + bytes(1000)):
+        entry.write_bytes(damaged)
+        assert store.get(1, Recipe()).patches.equal(expected)
 
 
 def test_small_objects_get_a_finer_grid(store):

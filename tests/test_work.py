@@ -2,21 +2,19 @@
 
 from dataclasses import replace
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance
 from askbox.errors import AskboxError
-from askbox.exports.dataset import file_stem, labelled_image
+from askbox.exports.merging import is_complete, merged
 from askbox.label_config import interface as names
 from askbox.label_config.own_tasks import task_data
 from askbox.label_config.predictions import prediction_result
-from askbox.label_config.templates import new_config
+from askbox.label_config.templates import categories, new_config
 from askbox.label_config.work import read_work
 from askbox.ml_backend.adoption import needing_boxes
-from askbox.ml_backend.export import export_coco
 from askbox.settings import Settings
 from askbox.situation import Situation
 
@@ -145,28 +143,17 @@ def test_image_states_stay_distinct_and_only_complete_images_are_exported():
         "boxed",
     ]
 
-    def exported(partial):
-        images = (
-            labelled_image(now, i, lambda *_: (Box(XYXY, 1, 0.5),), partial) for i in now.known
-        )
-        return {each.id: [provenance for _, provenance in each.boxes] for each in images if each}
-
-    complete = {2: [Provenance.DRAWN], 3: [Provenance.CLICK], 4: [], 7: [Provenance.DRAWN]}
-    assert exported(partial=False) == complete
-    assert exported(partial=True) == {**complete, 1: [Provenance.CONFIRMED], 8: [Provenance.DRAWN]}
-
-
-@pytest.mark.parametrize(
-    ("url", "stem"),
-    [
-        ("/data/local-files/?d=a/b/%E7%8C%AB%201.JPG", "5-猫 1"),
-        ("https://example.com/a/..%2F..%2Fx.png?signature=1", "5-x"),
-        ("s3://bucket/a\\b:c.png", "5-b_c"),
-        ("data:image/png;base64,AA/A", "5"),
-    ],
-)
-def test_exported_file_names(url, stem):
-    assert file_stem(5, url) == stem
+    images = [
+        merged(now, i, [Box(XYXY, 1, 0.5) for _ in k.clicks or ()]) for i, k in now.known.items()
+    ]
+    assert {each.id: (is_complete(each), [p for _, p in each.boxes]) for each in images} == {
+        1: (False, [Provenance.CONFIRMED]),
+        2: (True, [Provenance.DRAWN]),
+        3: (True, [Provenance.CLICK]),
+        4: (True, []),
+        7: (True, [Provenance.DRAWN]),
+        8: (False, [Provenance.DRAWN]),
+    }
 
 
 def test_teaching_is_sized_in_objects_and_ends_when_images_run_out():
@@ -191,7 +178,13 @@ def test_an_unusable_answer_to_a_question_does_not_cost_its_image_a_box_task():
     assert needing_boxes(now) == [1]
 
 
-def test_clashing_categories_stop_an_export_before_it_starts(tmp_path):
+def test_clashing_categories_are_refused():
     config = new_config(["cat", "dog"]).replace("<Label ", '<Label category="1" ')
     with pytest.raises(AskboxError, match="same category"):
-        export_coco(SimpleNamespace(fields={"label_config": config}), None, tmp_path, False, None)
+        categories(config)
+
+
+def test_a_question_is_moot_once_its_image_is_boxed_or_gone():
+    questions = [question(10 + i, Kind.YES_NO, source=i) for i in (1, 2, 3)]
+    work = read_work([task(1), task(2, annotation(rectangle("cat"))), *questions], INTERFACE)
+    assert [task for task, ask in work.pending.items() if work.is_moot(ask)] == [12, 13]

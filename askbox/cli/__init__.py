@@ -6,9 +6,11 @@ import sys
 
 import typer
 
-from askbox.cli import projects, serving, simulating, training
+from askbox.cli import datasets, projects, serving, simulating, training
 from askbox.cli.console import ConsoleHandler, warn
+from askbox.environment import Environment
 from askbox.errors import AskboxError
+from askbox.logs import JsonFormatter, TextFormatter
 
 app = typer.Typer(
     help="Train an object detector in Label Studio from a few boxes, clicks and questions.",
@@ -19,24 +21,30 @@ app = typer.Typer(
 for command in (
     serving.up,
     serving.serve,
+    serving.worker,
     projects.connect,
     projects.disconnect,
     projects.status,
     projects.settings,
     projects.doctor,
     training.train,
-    training.export,
+    datasets.export,
+    datasets.sync,
+    datasets.import_,
+    training.detect,
     simulating.simulate,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:
-    log = logging.getLogger("askbox")
-    log.addHandler(ConsoleHandler())
+    log, handler = logging.getLogger("askbox"), ConsoleHandler()
+    log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
+        is_json = Environment.load().askbox_log_format == "json"
+        handler.setFormatter(JsonFormatter() if is_json else TextFormatter())
         app()
     except (AskboxError, OSError, sqlite3.DatabaseError) as error:
         warn(f"askbox: {error}")

@@ -1,13 +1,13 @@
 """What several commands share."""
 
+import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from filelock import Timeout
 
-from askbox.cli.console import warn
+from askbox.cli.console import say
 from askbox.environment import Environment
 from askbox.errors import AskboxError
 from askbox.ml_backend.client import Studio
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
 ProjectId = Annotated[
     int, typer.Argument(metavar="PROJECT", help="The number in the project's URL.")
 ]
+
+
+def _score(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise typer.BadParameter("must be a number from 0 to 1")
+    return value
+
+
+MinScore = Annotated[float, typer.Option(callback=_score, help="For a box of the model's.")]
 
 
 def open_project(project_id: int) -> Project:
@@ -40,18 +49,16 @@ def typed_settings(changes: list[str]) -> dict[str, str]:
 def networks(environment: Environment) -> "Pretrained":
     from askbox.detector.pretrained import Pretrained
 
-    return Pretrained(environment.askbox_encoder, environment.askbox_proposer)
+    return Pretrained.of(environment)
 
 
 @contextmanager
-def in_charge_of(project: Project) -> Iterator[None]:
-    """Keeps a running backend away from the project's queue meanwhile."""
-    lock = project.lock("queue")
-    try:
-        held = lock.acquire(timeout=3)
-    except Timeout:
-        warn("Waiting for the running round to finish...")
-        held = lock.acquire()
-    with held:
-        project.reload()
+def until_interrupted() -> Iterator[None]:
+    """Ctrl-C, a kill and a closed terminal all end the command in good order."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and (name == "SIGINT" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
         yield
+    say("Stopped.")

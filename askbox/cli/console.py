@@ -1,7 +1,6 @@
 """Terminal output. Users' text is printed as it is, never read as markup."""
 
 import logging
-import time
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -36,4 +35,4 @@ def _printable(text: str) -> str:
 
 class ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(f"{time.strftime('%H:%M:%S')} {self.format(record)}")
+        warn(self.format(record))

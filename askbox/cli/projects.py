@@ -6,14 +6,12 @@ from typing import Annotated
 
 import typer
 
-from askbox.cli.common import ProjectId, in_charge_of, open_project, typed_settings
+from askbox.cli.common import ProjectId, open_project, typed_settings
 from askbox.cli.console import say, warn
 from askbox.environment import Environment
 from askbox.errors import AskboxError
 from askbox.ml_backend import adoption
 from askbox.ml_backend.doctor import examine
-from askbox.ml_backend.project import Project
-from askbox.ml_backend.registration import BackendRefused, local_backend_url
 from askbox.ml_backend.status import read_status
 from askbox.outlook import NOISE
 from askbox.settings import Settings, as_text
@@ -35,7 +33,6 @@ def connect(
 ) -> None:
     """Adopt an existing project. Its labels, tags and annotations stay."""
     project = open_project(project_id)
-    backend_url = backend_url or local_backend_url(project)
     changes = adoption.connection_changes(project, backend_url)
     if not changes:
         say(f"Project {project.id} is connected. Nothing to change.")
@@ -43,7 +40,7 @@ def connect(
         for change in changes:
             say(f"Would do: {change.summary}\n{change.details}".strip())
     else:
-        for summary in apply_connection(project, backend_url):
+        for summary in adoption.connect(project, backend_url):
             say(f"Done: {summary}")
         say(
             f"Project {project.id} is connected. "
@@ -51,23 +48,10 @@ def connect(
         )
 
 
-def apply_connection(project: Project, backend_url: str | None) -> list[str]:
-    done = []
-    with in_charge_of(project):
-        for change in adoption.connection_changes(project, backend_url):
-            try:
-                change.apply()
-                done.append(change.summary)
-            except BackendRefused as error:
-                warn(f"{error} askbox will poll instead; use `askbox settings` and `askbox train`.")
-    return done
-
-
 def disconnect(project_id: ProjectId) -> None:
     """Go back to ordinary box labelling. No answer is lost."""
     project = open_project(project_id)
-    with in_charge_of(project):
-        removed, added = adoption.disconnect(project)
+    removed, added = adoption.disconnect(project)
     say(
         f"Project {project.id} is disconnected. Unanswered questions removed: {removed}. "
         f"Box tasks added for clicked images: {added}."
@@ -104,6 +88,7 @@ def status(
         "Audit": found.audit,
         "Hard switch": "fired" if found.hard_switch else "not fired",
         "Backend": found.activity or "not running here; start `askbox serve`",
+        "Model": found.model,
         "Dashboard": found.dashboard,
         "Settings error": found.settings_error,
         "Last error": found.last_error,
@@ -133,11 +118,9 @@ def settings(
     """Show a project's settings, or change them from the next round on."""
     typed = typed_settings(changes or [])
     project = open_project(project_id)
-    project.connected_state().with_settings(typed)  # a bad value stops us before anything changes
-    if problem := project.adopt_extra_params():
+    in_force = project.change_settings(typed)
+    if problem := project.ledger.note("settings_error"):
         warn(problem)
-    if typed:
-        project.change_state(lambda state: state.with_settings(typed))
-    for name, current in project.connected_state().settings.model_dump().items():
+    for name, current in in_force:
         if name in typed or not typed:
             say(f"{f'{name}={as_text(current)}':<26} {Settings.model_fields[name].description}")

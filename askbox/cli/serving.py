@@ -1,10 +1,9 @@
 """The commands that keep running."""
 
-import signal
 import socket
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -13,13 +12,14 @@ import typer
 from pydantic import SecretStr
 
 from askbox import sample as generated
-from askbox.cli.common import networks
+from askbox.cli.common import networks, until_interrupted
 from askbox.cli.console import say, track, warn
-from askbox.cli.projects import apply_connection
 from askbox.environment import Environment, home
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
+from askbox.jobs.board import Board
 from askbox.label_config.templates import new_config
+from askbox.ml_backend.adoption import connect
 from askbox.ml_backend.client import Studio
 from askbox.studio import folder as folders
 from askbox.studio.process import EVERYWHERE, HOST, local_studio
@@ -34,7 +34,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 9090,
 ) -> None:
     """Run the backend for every connected project of an existing Label Studio."""
-    with _until_interrupted():
+    with until_interrupted():
         environment = Environment.load()
         studio = Studio.from_environment(environment)
         studio.call("GET", "current-user/whoami")
@@ -45,6 +45,21 @@ def serve(
             say(f"The dashboard is at {url}/dashboard/")
             say(f"askbox is listening on {url} and watching {studio.url}. Press Ctrl-C to stop.")
             _wait()
+
+
+def worker() -> None:
+    """Take feature extraction and training off a backend, through ASKBOX_REDIS_URL."""
+    with until_interrupted():
+        environment = Environment.load()
+        if (board := Board.of(environment)) is None:
+            raise AskboxError("Set ASKBOX_REDIS_URL. Without it, `askbox serve` needs no worker.")
+        studio = Studio.from_environment(environment)
+        from askbox.jobs.kinds import Performer
+        from askbox.jobs.worker import Worker
+
+        ready = Worker(board, Performer(studio, environment, networks(environment).load()))
+        say(f"The worker {ready.name} is waiting for jobs. Press Ctrl-C to stop.")
+        ready.run()
 
 
 def up(
@@ -87,7 +102,7 @@ def up(
         raise AskboxError(folders.NO_CLASSES)
     new_config(classes)  # refuses a bad class name before the long start
 
-    with _until_interrupted(), ExitStack() as running:
+    with until_interrupted(), ExitStack() as running:
         local = running.enter_context(local_studio(studio_dir, port, host.strip()))
         say("Starting Label Studio and loading the models. The first time takes a few minutes.")
         environment = Environment.load().model_copy(
@@ -110,7 +125,7 @@ def up(
         backend_url = running.enter_context(
             running_backend(listen(HOST, 0, environment), studio, environment, loaded)
         )
-        apply_connection(project, backend_url)
+        connect(project, backend_url)
 
         say(f'\nReady. Open {local.url}/projects/{project.id}/data and press "Label All Tasks".')
         say(f"  Email:    {local.login.email}\n  Password: {local.login.password}")
@@ -122,18 +137,6 @@ def up(
         say(f"Your labels are kept in {local.folder}.")
         say("Press Ctrl-C to stop; the same command resumes.")
         _wait(local.check_running)
-
-
-@contextmanager
-def _until_interrupted() -> Iterator[None]:
-    """Ctrl-C, a kill and a closed terminal all end the command in good order."""
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and (name == "SIGINT" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
-            signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        yield
-    say("Stopped.")
 
 
 def _wait(check: Callable[[], None] = lambda: None) -> None:

@@ -1,18 +1,13 @@
 """The commands that run the model once and exit."""
 
-from collections import Counter
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from askbox.cli.common import ProjectId, in_charge_of, networks, open_project
+from askbox.boxes import LIKELY
+from askbox.cli.common import MinScore, ProjectId, networks, open_project
 from askbox.cli.console import say, track, warn
-
-
-class Format(StrEnum):
-    COCO = "coco"
 
 
 def train(project_id: ProjectId) -> None:
@@ -20,30 +15,25 @@ def train(project_id: ProjectId) -> None:
     project = open_project(project_id)
     if problem := project.adopt_extra_params():
         warn(problem)
-    from askbox.ml_backend.rounds import train_and_publish
+    from askbox.ml_backend.rounds import train_now
 
-    with in_charge_of(project):
-        record = train_and_publish(project, networks(project.environment), track)
-    say(f"Project {project.id}: {record}.")
+    say(f"Project {project.id}: {train_now(project, networks(project.environment), track)}.")
 
 
-def export(
-    project_id: ProjectId,
-    out: Annotated[Path, typer.Option(help="The folder to write.")],
-    _format: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.COCO,
-    partial: Annotated[
-        bool, typer.Option("--partial", help="Also write partly labelled images.")
-    ] = False,
+def detect(
+    model: Annotated[Path, typer.Argument(help="A model's folder; `askbox status` names one.")],
+    images: Annotated[list[Path], typer.Argument(help="Files or folders.")],
+    out: Annotated[Path, typer.Option(help="The COCO file to write.")],
+    draw: Annotated[Path | None, typer.Option(help="A folder for copies with the boxes.")] = None,
+    min_score: MinScore = LIKELY,
 ) -> None:
-    """Write the labelled images and their boxes as a dataset."""
-    project = open_project(project_id)
-    from askbox.ml_backend.export import export_coco
+    """Run a saved model on images, without Label Studio."""
+    from askbox.detector.standalone import Detector
+    from askbox.exports.detections import write_detections
 
-    done = export_coco(project, networks(project.environment), out, partial, track)
-    for task, problem in done.problems.items():
-        warn(f"Task {task}: {problem}")
-    boxes = Counter(provenance for entry in done.entries for _, provenance in entry.image.boxes)
-    sources = ", ".join(f"{count} {provenance}" for provenance, count in boxes.items()) or "none"
-    say(f"Wrote {len(done.entries)} images to {out}. Boxes: {sources}.")
-    if done.left_out:
-        say(f"Left out {done.left_out} images that are partly labelled or cannot be read.")
+    count, boxes, problems = write_detections(
+        Detector.load(model), images, out, draw, min_score, track
+    )
+    for path, problem in problems.items():
+        warn(f"Skipped {path}: {problem}")
+    say(f"Wrote {boxes} boxes on {count} images to {out}.")

@@ -13,7 +13,7 @@ from askbox.errors import AskboxError
 from askbox.ml_backend.client import StudioError
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.status import status_of
-from askbox.ml_backend.worker import Worker
+from askbox.ml_backend.supervisor import Supervisor
 from askbox.outlook import NOISE
 from askbox.settings import Settings, as_text
 
@@ -34,14 +34,14 @@ POLICY = (
 )
 
 
-def dashboard(worker: Worker) -> Blueprint:
+def dashboard(supervisor: Supervisor) -> Blueprint:
     pages = Blueprint(
         "dashboard", __name__, "static", template_folder="templates", url_prefix="/dashboard"
     )
     token = secrets.token_urlsafe()  # another site can send our form, but cannot read this
 
     def watched(project_id: int) -> Project:
-        if (watch := worker.watches.get(project_id)) is None:
+        if (watch := supervisor.watches.get(project_id)) is None:
             abort(404, f"Project {project_id} is not connected. Run `askbox connect {project_id}`.")
         return watch.project
 
@@ -52,7 +52,7 @@ def dashboard(worker: Worker) -> Blueprint:
 
     @pages.get("/")
     def index() -> ResponseReturnValue:
-        titles = {n: watch.project.fields["title"] for n, watch in list(worker.watches.items())}
+        titles = {n: watch.project.fields["title"] for n, watch in list(supervisor.watches.items())}
         return render_template("index.html", titles=titles)
 
     @pages.get("/<int:project_id>")
@@ -67,8 +67,7 @@ def dashboard(worker: Worker) -> Blueprint:
         # Only what was edited, so that a page left open does not undo later changes.
         typed = {n: form[n] for n in EDITABLE if n in form and form[n] != form.get(f"was_{n}")}
         try:
-            project.adopt_extra_params()
-            project.change_state(lambda state: state.with_settings(typed))
+            project.change_settings(typed)
         except AskboxError as error:
             return _page(project, token, typed, f"Nothing was saved: {error}"), 400
         return redirect(url_for(".show", project_id=project_id, saved=1, _anchor="settings"), 303)

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import torch
 from PIL import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
+from askbox.detector.cache import Tensors, read_entry, write_entry
 from askbox.detector.mirrors import Mirror
 from askbox.detector.pretrained import Pretrained, device
-from askbox.files import write_atomically
-from askbox.images import content_digest, decode
+from askbox.environment import Environment
+from askbox.images import ImageSource, content_digest, decode
 
 CACHE_FORMAT = 1
 MIN_PROPOSED = 0.02  # objectness; most pretrained proposals are fainter, and only cost time
@@ -37,12 +36,10 @@ class Features:
     objectness: Tensor  # (N,)
 
 
-class ImageSource(Protocol):
-    def read(self, image: int) -> bytes:
-        """The image's file. Raises UnreadableImage."""
-
-    def digest(self, image: int) -> str | None:
-        """The file's content_digest, where it is known without fetching the file."""
+def compute_features(picture: Image.Image, networks: Pretrained, recipe: Recipe) -> Features:
+    """What a FeatureStore would give, without the cache."""
+    encoded = _encode(networks, recipe.zoom, Mirror.NONE, picture)
+    return _assemble(encoded, _propose(networks, picture) if recipe.proposer else None, Mirror.NONE)
 
 
 class FeatureStore:
@@ -52,6 +49,7 @@ class FeatureStore:
         self.folder = folder / f"v{CACHE_FORMAT}"
         self.networks = networks
         self.images = images
+        self.max_bytes = 1e9 * Environment.load().askbox_cache_gb
 
     def has(self, image: int, recipe: Recipe) -> bool:
         digest = self.images.digest(image)
@@ -63,51 +61,31 @@ class FeatureStore:
 
     def get(self, image: int, recipe: Recipe, mirror: Mirror = Mirror.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
-
-        def encode(picture: Image.Image) -> dict[str, Tensor]:
-            patches = self.networks.patches(mirror.picture(picture), recipe.zoom)
-            return {"patches": patches.half(), "size_wh": torch.tensor(picture.size)}
-
-        encoded = self._cached(image, lambda d: self._patches_path(d, recipe.zoom, mirror), encode)
-        xyxy, objectness = (
-            self.boxes(image) if recipe.proposer else (torch.zeros(0, 4), torch.zeros(0))
+        encoded = self._cached(
+            image,
+            partial(self._patches_path, zoom=recipe.zoom, mirror=mirror),
+            partial(_encode, self.networks, recipe.zoom, mirror),
         )
-        width, height = encoded["size_wh"].tolist()
-        likely = objectness >= MIN_PROPOSED
-        likely[objectness.argsort()[-MIN_PROPOSALS:]] = True
-        xyxy, objectness = xyxy[likely], objectness[likely]
-        if mirror:
-            xyxy = torch.tensor([mirror.xyxy(each) for each in xyxy.tolist()]).reshape(-1, 4)
-        return Features(
-            encoded["patches"].to(device()).float(),
-            (width, height),
-            xyxy.to(device()),
-            objectness.to(device()),
-        )
+        return _assemble(encoded, self._proposed(image) if recipe.proposer else None, mirror)
 
     def boxes(self, image: int) -> tuple[Tensor, Tensor]:
         """The pretrained proposals alone, and their objectness."""
-
-        def propose(picture: Image.Image) -> dict[str, Tensor]:
-            xyxy, objectness = self.networks.boxes(picture)
-            return {"xyxy": xyxy.contiguous(), "objectness": objectness.contiguous()}
-
-        proposed = self._cached(image, self._boxes_path, propose)
+        proposed = self._proposed(image)
         return proposed["xyxy"], proposed["objectness"]
 
+    def _proposed(self, image: int) -> Tensors:
+        return self._cached(image, self._boxes_path, partial(_propose, self.networks))
+
     def _cached(
-        self,
-        image: int,
-        path_of: Callable[[str], Path],
-        compute: Callable[[Image.Image], dict[str, Tensor]],
-    ) -> dict[str, Tensor]:
-        if (digest := self.images.digest(image)) and (tensors := _load(path_of(digest))):
+        self, image: int, path_of: Callable[[str], Path], compute: Callable[[Image.Image], Tensors]
+    ) -> Tensors:
+        if (digest := self.images.digest(image)) and (tensors := read_entry(path_of(digest))):
             return tensors
         content = self.images.read(image)
         path = path_of(content_digest(content))
-        if not (tensors := _load(path)):  # the same bytes may be cached under another image's name
+        if not (tensors := read_entry(path)):  # another image may have the same bytes
             tensors = compute(decode(content))
-            write_atomically(path, save(tensors))
+            write_entry(path, tensors, self.max_bytes)
         return tensors
 
     def _patches_path(self, digest: str, zoom: float, mirror: Mirror = Mirror.NONE) -> Path:
@@ -121,8 +99,24 @@ class FeatureStore:
         return self.folder / content_digest(network.encode())[:12] / f"{name}.safetensors"
 
 
-def _load(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except (FileNotFoundError, SafetensorError):  # a damaged entry is computed again
-        return {}
+def _encode(networks: Pretrained, zoom: float, mirror: Mirror, picture: Image.Image) -> Tensors:
+    patches = networks.patches(mirror.picture(picture), zoom)
+    return {"patches": patches.half(), "size_wh": torch.tensor(picture.size)}
+
+
+def _propose(networks: Pretrained, picture: Image.Image) -> Tensors:
+    xyxy, objectness = networks.boxes(picture)
+    return {"xyxy": xyxy.contiguous(), "objectness": objectness.contiguous()}
+
+
+def _assemble(encoded: Tensors, proposed: Tensors | None, mirror: Mirror) -> Features:
+    xyxy = proposed["xyxy"] if proposed else torch.zeros(0, 4)
+    objectness = proposed["objectness"] if proposed else torch.zeros(0)
+    likely = objectness >= MIN_PROPOSED
+    likely[objectness.argsort()[-MIN_PROPOSALS:]] = True
+    xyxy, objectness = xyxy[likely], objectness[likely]
+    if mirror:
+        xyxy = torch.tensor([mirror.xyxy(each) for each in xyxy.tolist()]).reshape(-1, 4)
+    width, height = encoded["size_wh"].tolist()
+    patches = encoded["patches"].to(device()).float()
+    return Features(patches, (width, height), xyxy.to(device()), objectness.to(device()))

@@ -64,8 +64,7 @@ class Fitter:
             flat = self._patches(example).flatten(0, 1)
             some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
         patches = torch.cat(some)
-        encoder = self.store.networks.encoder_name
-        model = Model(self.classes, self.recipe, encoder, channels=patches.shape[1])
+        model = Model(self.classes, self.recipe, channels=patches.shape[1])
         model.reliance = self.reliance
         model.projection.fit(patches)
         return model.to(device())

@@ -1,12 +1,9 @@
-"""The trained detector, and its folder on disk."""
+"""The trained detector."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torchvision.ops import box_iou, nms
 
@@ -15,25 +12,17 @@ from askbox.boxes import MIN_SCORE, Detections
 from askbox.detector import proposals, regions
 from askbox.detector.calibration import UNCHANGED, scaled
 from askbox.detector.committee import SEEN_BY_ALL
-from askbox.detector.features import FeatureStore, Recipe
+from askbox.detector.features import Features, FeatureStore, Recipe
 from askbox.detector.geometry import apply_deltas
 from askbox.detector.grid import Grid, Projection
 from askbox.detector.mirrors import Mirror
 from askbox.detector.paint import Painter
-from askbox.detector.pretrained import device
-from askbox.errors import AskboxError
-from askbox.files import write_atomically
 
-MODEL_FORMAT = 2
 NMS_IOU = 0.45
 VOTE_IOU = 0.7
 MIN_RELIANCE = 0.3  # in some class, for learned proposals to earn their compute
 SECOND_LOOK = 0.1  # boxes that fit this well are judged and moved once more
 SUPPORT_SHARE = 0.55  # the proposal sources' part in a score, as an exponent
-
-
-class OutdatedModel(AskboxError):
-    """Its answers are still in Label Studio, so the next round replaces it."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +39,10 @@ class Model(nn.Module):
     reliance: Tensor
     scaling: Tensor
 
-    def __init__(self, classes: list[str], recipe: Recipe, encoder: str, channels: int) -> None:
+    def __init__(self, classes: list[str], recipe: Recipe, channels: int) -> None:
         super().__init__()
         self.classes = classes
         self.recipe = recipe
-        self.encoder = encoder
         self.channels = channels
         self.register_buffer("reliance", torch.ones(len(classes)))  # see recipe.self_reliance
         self.register_buffer("scaling", torch.tensor(UNCHANGED))  # see calibration.py
@@ -71,7 +59,9 @@ class Model(nn.Module):
         self, store: FeatureStore, image: int, fold: int = SEEN_BY_ALL, mirror: Mirror = Mirror.NONE
     ) -> Grid:
         """With a fold, only the parts that never saw that fold's images will answer."""
-        features = store.get(image, self.recipe, mirror)
+        return self.grid_of(store.get(image, self.recipe, mirror), fold)
+
+    def grid_of(self, features: Features, fold: int = SEEN_BY_ALL) -> Grid:
         paint = self.painter(features.patches - self.projection.centre, fold)
         return Grid(features, self.projection(features.patches), paint, fold)
 
@@ -112,34 +102,15 @@ class Model(nn.Module):
         embeddings = regions.embed(grid, xyxy)
         return Detections(*(each.cpu().numpy() for each in (xyxy, scores[kept], embeddings)))
 
+    def likely(self, grid: Grid, min_score: float) -> tuple[Box, ...]:
+        """The detections whose calibrated score is at least this."""
+        boxes = self.calibrated(self.detect(grid).confident(0))
+        return tuple(box for box in boxes if box.score >= min_score)
+
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:
         """The same detections in the same order, each score now the chance that it is right."""
         scaling = self.scaling.tolist()
         return tuple(replace(box, score=scaled(box.score, *scaling)) for box in boxes)
-
-    def save(self, folder: Path) -> None:
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        write_atomically(folder / "weights.safetensors", save(weights))
-        description = {
-            "format": MODEL_FORMAT,
-            "classes": self.classes,
-            "recipe": asdict(self.recipe),
-            "encoder": self.encoder,
-            "channels": self.channels,
-        }
-        write_atomically(folder / "model.json", json.dumps(description, indent=2).encode())
-
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        description = json.loads((folder / "model.json").read_bytes())
-        if description["format"] < MODEL_FORMAT:
-            raise OutdatedModel(f"{folder} needs training again. Run `askbox train`.")
-        if description["format"] > MODEL_FORMAT:
-            raise AskboxError(f"{folder} was written by a newer askbox. Upgrade askbox.")
-        recipe = Recipe(**description["recipe"])
-        model = cls(description["classes"], recipe, description["encoder"], description["channels"])
-        model.load_state_dict(load_file(folder / "weights.safetensors"))
-        return model.to(device())
 
 
 def _blend(fit: Tensor, objectness: Tensor) -> Tensor:

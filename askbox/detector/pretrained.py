@@ -8,16 +8,19 @@ from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 from torchvision.transforms.functional import normalize, to_tensor
 
+from askbox.environment import Environment
 from askbox.errors import AskboxError
 
 PATCH = 14  # pixels, of the DINOv2 family
 MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
 TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
 PROPOSER_SIDE = 512  # pixels
+MAX_THREADS = 8
 
 
 def device() -> torch.device:
@@ -38,13 +41,26 @@ class Pretrained:
         self.encoder_name = encoder
         self.proposer_name = proposer
 
+    @classmethod
+    def of(cls, environment: Environment) -> "Pretrained":
+        """Also bounds the threads of this process. Small heads gain nothing from many."""
+        threads = environment.askbox_threads or min(torch.get_num_threads(), MAX_THREADS)
+        torch.set_num_threads(threads)
+        return cls(environment.askbox_encoder, environment.askbox_proposer)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.encoder_name, self.proposer_name
+
     @cached_property
     def encoder(self) -> Any:
         return _load("AutoModel", self.encoder_name, "ASKBOX_ENCODER")
 
     @cached_property
     def proposer(self) -> Any:
-        return _load("AutoModelForObjectDetection", self.proposer_name, "ASKBOX_PROPOSER")
+        model = _load("AutoModelForObjectDetection", self.proposer_name, "ASKBOX_PROPOSER")
+        _fold_frozen_norms(model)
+        return model.to(memory_format=torch.channels_last)
 
     def load(self) -> "Pretrained":
         """Now, so that missing weights stop a command before anyone waits for a model."""
@@ -83,6 +99,19 @@ def _tiles(patches: int) -> list[tuple[int, int]]:
 def _pixels(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
     pixels = to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))
     return normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].to(device())
+
+
+def _fold_frozen_norms(model: nn.Module) -> None:
+    """Into the convolutions before them: the same output for less work."""
+    for parent in list(model.modules()):
+        for (_, before), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(before, nn.Conv2d) and type(norm).__name__ == "DetrFrozenBatchNorm2d":
+                frozen: Any = norm
+                statistics = frozen.running_mean, frozen.running_var, 1e-5
+                before.weight, before.bias = fuse_conv_bn_weights(
+                    before.weight, before.bias, *statistics, frozen.weight, frozen.bias
+                )
+                setattr(parent, name, nn.Identity())
 
 
 def _load(auto_class: str, name: str, variable: str) -> Any:

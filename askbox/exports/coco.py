@@ -2,39 +2,27 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from askbox.answers import Provenance
-from askbox.errors import AskboxError
-from askbox.exports.dataset import LabelledImage
-from askbox.files import write_atomically
+from askbox.answers import Xyxy
+from askbox.boxes import in_pixels
+from askbox.exports.dataset import EXPORT_FORMAT, Category, Entry, Files, origin
 
-EXPORT_FORMAT = 1
-DESCRIPTION = "Exported by askbox"
-FILE = "annotations.json"
+IMAGES = "images"
 
 
-@dataclass(frozen=True)
-class Entry:
-    image: LabelledImage
-    file_name: str  # relative to images/
-    size_wh: tuple[int, int]
+def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
+    yield from ((f"{IMAGES}/{entry.file_name}", None) for entry in entries)
+    yield "annotations.json", _document(entries, categories)
 
 
-def check_destination(folder: Path) -> None:
-    """An earlier export may be replaced, but nobody else's annotations."""
-    path = folder / FILE
-    if path.exists():
-        with path.open("rb") as existing:
-            if DESCRIPTION.encode() not in existing.read(200):
-                raise AskboxError(f"{path} was not written by askbox. Choose another --out folder.")
+def placed(xyxy: Xyxy) -> dict[str, object]:
+    """An annotation's geometry, from pixels."""
+    x0, y0, x1, y1 = (round(value, 2) for value in xyxy)
+    width, height = round(x1 - x0, 2), round(y1 - y0, 2)
+    return {"bbox": [x0, y0, width, height], "area": round(width * height, 2), "iscrowd": 0}
 
 
-def write_annotations(
-    folder: Path, entries: Sequence[Entry], categories: Sequence[tuple[int, str]]
-) -> None:
-    """`categories` holds an id and a name for each label."""
+def _document(entries: Sequence[Entry], categories: Sequence[Category]) -> bytes:
     images, annotations = [], []
     for entry in entries:
         width, height = entry.size_wh
@@ -48,30 +36,18 @@ def write_annotations(
             }
         )
         for box, provenance in entry.image.boxes:
-            x0, y0, x1, y1 = (
-                round(value * side, 2)
-                for value, side in zip(box.xyxy, entry.size_wh * 2, strict=True)
-            )
-            assert box.label is not None
             annotations.append(
                 {
                     "image_id": entry.image.id,
-                    "category_id": categories[box.label][0],
-                    "bbox": [x0, y0, round(x1 - x0, 2), round(y1 - y0, 2)],
-                    "area": round((x1 - x0) * (y1 - y0), 2),
-                    "iscrowd": 0,
-                    "provenance": provenance,
-                    **(
-                        {"confidence": round(box.score, 3)}
-                        if provenance is Provenance.CLICK
-                        else {}
-                    ),
+                    "category_id": categories[box.label or 0].id,
+                    **placed(in_pixels(box.xyxy, entry.size_wh)),
+                    **origin(box, provenance),
                 }
             )
     dataset = {
-        "info": {"description": DESCRIPTION, "askbox_format": EXPORT_FORMAT},
-        "categories": [{"id": number, "name": name} for number, name in sorted(categories)],
+        "info": {"description": "Exported by askbox", "askbox_format": EXPORT_FORMAT},
+        "categories": [category._asdict() for category in sorted(categories)],
         "images": images,
         "annotations": [{"id": number, **each} for number, each in enumerate(annotations, start=1)],
     }
-    write_atomically(folder / FILE, json.dumps(dataset).encode())
+    return json.dumps(dataset).encode()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from askbox.answers import Xyxy
+from askbox.boxes import in_pixels
 
 CROP_WH, TILE_WH = (560, 420), (224, 168)  # pixels
 COLUMNS, ROWS = 4, 3  # of a grid
@@ -20,7 +21,7 @@ def crop_around(
     image: Image.Image, xyxy: Xyxy, size_wh: tuple[int, int] = CROP_WH, context: float = CONTEXT
 ) -> Image.Image:
     """The box, outlined and enlarged, with its surroundings."""
-    x0, y0, x1, y1 = (value * side for value, side in zip(xyxy, image.size * 2, strict=True))
+    x0, y0, x1, y1 = in_pixels(xyxy, image.size)
     aspect = size_wh[0] / size_wh[1]
     wanted = max(context * (x1 - x0), context * (y1 - y0) * aspect, size_wh[0] / MAX_ENLARGEMENT)
     width, height = min(wanted, image.width), min(wanted / aspect, image.height)

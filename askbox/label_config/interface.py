@@ -52,9 +52,12 @@ def parse(config: str) -> Element:
     # The config is text already, whatever encoding its XML declaration names.
     parser = etree.XMLParser(encoding="utf-8", resolve_entities=False)
     try:
-        return etree.fromstring(content, parser)
+        root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:
         raise AskboxError(f"The labeling config is not valid XML: {error.msg}.") from error
+    if root.getroottree().docinfo.internalDTD is not None:
+        raise AskboxError("The labeling config has a DOCTYPE. Remove it, and its entities.")
+    return root
 
 
 def find(root: Element, *tags: str) -> list[Element]:

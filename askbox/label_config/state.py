@@ -25,6 +25,7 @@ class State(BaseModel, frozen=True):
     changes: dict[str, Any] = {}  # the settings that someone chose
     extra_params: dict[str, Any] = {}  # as last taken over, to see what the admin edits next
     before: dict[str, Any] = {}  # the project's fields that `disconnect` restores
+    owner: str = ""  # the backend that runs the project
 
     @property
     def settings(self) -> Settings:

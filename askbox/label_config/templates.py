@@ -76,21 +76,22 @@ def wrap(config: str, state: State) -> str:
     return _text(E.View(state.comment(), *heading, theirs, ours))
 
 
-def category_ids(config: str) -> list[int]:
-    """Each class's id: as in Label Studio's own exports, and kept as classes are added."""
+def categories(config: str) -> list[tuple[int, str]]:
+    """Each class's id and title. Ids are as in Label Studio's exports, and survive a new class."""
     own = own_part(parse(wrap(config, State())))
     pinned = {
         stored_name(tag): tag.get("category", "")
         for tag in find(own, "Label", "Choice")
         if tag.get("category")
     }
+    interface = read_interface(own)
     try:
-        ids = [int(pinned[name]) for name in read_interface(own).classes]
+        ids = [int(pinned[name]) for name in interface.classes]
     except ValueError as error:
         raise AskboxError("A <Label> has a category that is not a whole number.") from error
     if len(set(ids)) < len(ids):
         raise AskboxError("Two <Label> tags have the same category. Give each its own.")
-    return ids
+    return list(zip(ids, interface.titles, strict=True))
 
 
 def _labels(classes: Sequence[str], first_colour: int) -> list[Element]:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import mean
 
-from askbox.answers import Answer, Ask, Kind
+from askbox.answers import Answer, Ask, Kind, Purpose
 from askbox.label_config.annotations import read_answers
 from askbox.label_config.interface import Interface
 from askbox.label_config.merging import agreement, winner
@@ -39,6 +40,7 @@ class Work:
 
     urls: dict[int, str] = field(default_factory=dict)
     data: dict[int, Json] = field(default_factory=dict)
+    images: dict[int, int] = field(default_factory=dict)  # by task id, unless it shows a crop
     answers: list[Answer] = field(default_factory=list)  # oldest first
     overruled: list[Answer] = field(default_factory=list)
     submissions: list[Submission] = field(default_factory=list)
@@ -53,6 +55,19 @@ class Work:
         return {
             task: each.ask for task, each in self.open_tasks.items() if task not in self.touched
         }
+
+    @cached_property
+    def boxed(self) -> set[int]:
+        return {answer.image for answer in self.answers if answer.kind is Kind.BOXES}
+
+    def is_moot(self, ask: Ask) -> bool:
+        """For a task of ours: its image or class is gone, or drawn boxes have answered it."""
+        return all(
+            part.image == NO_IMAGE
+            or (part.kind is Kind.YES_NO and part.boxes[0].label is None)
+            or (part.purpose is Purpose.LEARN and part.image in self.boxed)
+            for part in ask.parts
+        )
 
 
 def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int = 1) -> Work:
@@ -80,6 +95,8 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
             work.problems[task["id"]] = f"no image under the key {interface.image_key!r}"
             continue
 
+        if not ask.kind.is_question:
+            work.images[task["id"]] = ask.image
         submitted = [each for each in task["annotations"] if not each.get("was_cancelled")]
         answers = _merge(work, task, ask, interface)
         dated += [(min(each["id"] for each in submitted), answer) for answer in answers]

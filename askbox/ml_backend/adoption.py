@@ -16,9 +16,18 @@ from askbox.label_config.predictions import Json
 from askbox.label_config.state import State
 from askbox.label_config.templates import wrap
 from askbox.ml_backend.client import StudioError, task_filter
+from askbox.ml_backend.ownership import our_name
 from askbox.ml_backend.project import BACKEND_TITLE, Project
-from askbox.ml_backend.publish import QUEUE_FIELDS, Version, repair
-from askbox.ml_backend.registration import register, unregister, webhook_works
+from askbox.ml_backend.publish import QUEUE_FIELDS, repair
+from askbox.ml_backend.queue import Version
+from askbox.ml_backend.registration import (
+    BackendRefused,
+    local_backend_url,
+    register,
+    unregister,
+    webhook_works,
+)
+from askbox.ml_backend.tidy import delete_unanswered
 from askbox.situation import Situation
 
 BOXED_TAB = "Boxed images"
@@ -31,6 +40,21 @@ class Change:
     details: str = ""
 
 
+def connect(project: Project, backend_url: str | None) -> list[str]:
+    """Returns what was done."""
+    done = []
+    with project.in_charge():
+        for change in connection_changes(project, backend_url):
+            try:
+                change.apply()
+                done.append(change.summary)
+            except BackendRefused as error:
+                project.log.warning(
+                    "%s askbox will poll instead; use `askbox settings` and `askbox train`.", error
+                )
+    return done
+
+
 def connection_changes(project: Project, backend_url: str | None) -> list[Change]:
     """What connecting would do, in order. Nothing, for a project that is connected."""
     fields, studio = project.fields, project.studio
@@ -39,7 +63,7 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
         before = {
             name: fields[name] for name in (*QUEUE_FIELDS, "model_version", "show_instruction")
         }
-        state = state.model_copy(update={"connected": True, "before": before})
+        state = state.model_copy(update={"connected": True, "before": before, "owner": our_name()})
     changes = []
 
     config = wrap(fields["label_config"], state)
@@ -97,7 +121,7 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
             )
         )
 
-    if backend_url:
+    if backend_url := backend_url or local_backend_url(project):
         backend = project.our_backend()
         # An error there is what a changed password looks like.
         works = backend and backend["state"] != "ER" and backend["is_interactive"]
@@ -116,9 +140,13 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
 
 def disconnect(project: Project) -> tuple[int, int]:
     """Returns the numbers of questions removed and of box tasks added. Safe to repeat."""
-    state = project.state
-    if state is None:
-        raise AskboxError(f"Project {project.id} was never connected.")
+    with project.in_charge():
+        if project.state is None:
+            raise AskboxError(f"Project {project.id} was never connected.")
+        return _disconnect(project, project.state)
+
+
+def _disconnect(project: Project, state: State) -> tuple[int, int]:
     project.sync()
     questions = {
         task: each
@@ -126,16 +154,7 @@ def disconnect(project: Project) -> tuple[int, int]:
         if each.ask.kind.is_question or each.ask.purpose is Purpose.AUDIT
     }
     unanswered = [task for task, each in questions.items() if not each.answers]
-    if unanswered:
-        # The server applies the filter, so an answer that arrives just now survives.
-        selection = {
-            "selectedItems": {"all": False, "included": unanswered},
-            "filters": {
-                "conjunction": "and",
-                "items": [task_filter("total_annotations", "equal", "Number", 0)],
-            },
-        }
-        project.studio.call("POST", "dm/actions/", selection, id="delete_tasks", project=project.id)
+    delete_unanswered(project, unanswered)
     for task, each in questions.items():
         if each.answers:  # or a second annotator would get it as a box task
             project.studio.call(

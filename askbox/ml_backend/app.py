@@ -1,34 +1,39 @@
 """The ML backend protocol. Handlers do no training, and take only ids from a request."""
 
 import hmac
+import time
 from typing import Any
 
-from flask import Flask, Response, abort, jsonify, request
+from flask import Flask, Response, abort, g, jsonify, request
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException
 
 from askbox.dashboard.pages import dashboard
 from askbox.errors import AskboxError
-from askbox.label_config.annotations import clicked_point
 from askbox.label_config.interface import parse, read_interface
 from askbox.ml_backend.client import LOOPBACK_NAMES
-from askbox.ml_backend.predict import box_for_click, predict
-from askbox.ml_backend.publish import Version
-from askbox.ml_backend.worker import Worker
+from askbox.ml_backend.metrics import REQUESTS
+from askbox.ml_backend.predict import results
+from askbox.ml_backend.supervisor import Supervisor
 
 MAX_REQUEST_BYTES = 64_000_000
 
 
-def create_app(worker: Worker, password: str | None = None) -> Flask:
+def create_app(supervisor: Supervisor, password: str | None = None) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     if password is None:  # or a web page could reach us by pointing its own name at loopback
         app.config["TRUSTED_HOSTS"] = list(LOOPBACK_NAMES)
 
-    def model_version(project_id: int | None) -> str:
-        watch = worker.watches.get(project_id or 0)
-        current = watch.project.fields["model_version"] if watch else None
-        return str(Version.parse(current) or Version(0))
+    @app.before_request
+    def start_clock() -> None:
+        g.started = time.monotonic()
+
+    @app.teardown_request
+    def stop_clock(_: BaseException | None) -> None:
+        if request.url_rule and "started" in g:
+            REQUESTS.labels(request.url_rule.rule).observe(time.monotonic() - g.started)
 
     @app.before_request
     def authenticate() -> Response | None:
@@ -52,7 +57,7 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
         response.status = f"400 {str(error).encode('unicode_escape').decode()[:200]}"
         return response
 
-    app.register_blueprint(dashboard(worker))
+    app.register_blueprint(dashboard(supervisor))
 
     @app.get("/")
     @app.get("/health")
@@ -64,9 +69,8 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
         body = _body()
         if isinstance(body.get("schema"), str):
             read_interface(parse(body["schema"]))
-        if project_id := _project_id(body):
-            worker.notice_extra_params(project_id, body.get("extra_params"))
-        return {"model_version": model_version(project_id)}
+        supervisor.notice_extra_params(_project_id(body), body.get("extra_params"))
+        return {"model_version": supervisor.model_version(_project_id(body))}
 
     @app.post("/predict")
     def predictions() -> ResponseReturnValue:
@@ -76,29 +80,20 @@ def create_app(worker: Worker, password: str | None = None) -> Flask:
             isinstance(t, dict) and isinstance(t.get("id"), int) for t in tasks
         ):
             abort(400, '"tasks" must be a list of tasks, each with an "id".')
-        watch = worker.watches.get(_project_id(body) or 0)
-        ids = [task["id"] for task in tasks]
         params = body.get("params")
         context = params.get("context") if isinstance(params, dict) else None
-        if watch is None:
-            return {"results": [[] for _ in ids]}
-        if not context or len(ids) != 1:
-            return {"results": predict(watch.project, worker.networks, ids)}
-        try:
-            click = clicked_point(context["result"], watch.project.interface)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            abort(400, '"context" must hold the "result" of a key point.')
-        found = click and box_for_click(watch.project, worker.networks, ids[0], click)
-        return {"results": found or [{"result": []}]}
+        ids = [task["id"] for task in tasks]
+        return {"results": results(supervisor, _project_id(body), ids, context)}
 
     @app.post("/webhook")
     def webhook() -> ResponseReturnValue:
         body = _body()
-        if body.get("action") == "START_TRAINING" and (project_id := _project_id(body)):
-            worker.request_round(project_id)
-        else:
-            worker.wake()
+        supervisor.notice_event(_project_id(body), body.get("action"))
         return {"status": "ok"}, 201
+
+    @app.get("/metrics")
+    def metrics() -> ResponseReturnValue:
+        return Response(generate_latest(), content_type=CONTENT_TYPE_LATEST)
 
     return app
 

@@ -25,6 +25,11 @@ class StudioError(AskboxError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def may_pass(self) -> bool:
+        """An outage, and not something that a person must put right."""
+        return self.status is None or self.status >= httpx.codes.TOO_MANY_REQUESTS
+
 
 class Studio:
     """Uses the SDK for both kinds of token, but plain JSON: its models drop fields that we need."""
@@ -32,7 +37,8 @@ class Studio:
     def __init__(self, sdk: LabelStudio) -> None:
         self._wrapper = sdk._client_wrapper
         self.url = httpx.URL(self._wrapper.get_base_url().rstrip("/") + "/")
-        self.http = _http_client()
+        self.http: httpx.Client = self._wrapper.httpx_client.httpx_client
+        self.outside = _http_client()  # a caller's own client may carry credentials
 
     @classmethod
     def from_environment(cls, environment: Environment) -> "Studio":
@@ -56,12 +62,21 @@ class Studio:
         with _explained(self.url):
             return self._wrapper.get_headers()
 
-    def send(self, method: str, path: str, body: Any = None, **params: Any) -> httpx.Response:
+    def send(
+        self, method: str, path: str, body: Any = None, files: Any = None, **params: Any
+    ) -> httpx.Response:
         """Never retried, since a repeated import adds its tasks twice. The next poll catches up."""
         with _explained(self.url):
             url = self.url.join(f"api/{path}")
             response = self.http.request(
-                method, url, json=body, params=params, headers=self.credentials()
+                method,
+                url,
+                json=body,
+                files=files,
+                params=params,
+                headers=self.credentials(),
+                timeout=TIMEOUT,
+                follow_redirects=False,
             )
         if response.status_code == httpx.codes.UNAUTHORIZED:
             raise StudioError(BAD_TOKEN, response.status_code)

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from redis import RedisError
+
 from askbox.environment import Environment, home
 from askbox.errors import AskboxError, UnreadableImage
+from askbox.jobs.board import Board
 from askbox.label_config.state import MARK
 from askbox.label_config.templates import wrap
 from askbox.ml_backend.client import BAD_TOKEN, Studio
 from askbox.ml_backend.project import Project
-from askbox.ml_backend.publish import QUEUE_FIELDS, Version, published_versions
+from askbox.ml_backend.publish import QUEUE_FIELDS
+from askbox.ml_backend.queue import Version, published_versions
 from askbox.ml_backend.registration import webhook_works
 from askbox.ml_backend.status import status_of
 
@@ -31,6 +35,8 @@ def examine(environment: Environment, project_id: int | None) -> Iterator[Findin
     """Of one project, or else of every connected one."""
     yield _check("Disk", _disk)
     yield _check("Weights", partial(_weights, environment))
+    if environment.askbox_redis_url:
+        yield _check("Redis", partial(_redis, environment))
     try:
         studio = Studio.from_environment(environment)
         user = studio.call("GET", "current-user/whoami")
@@ -81,8 +87,19 @@ def _disk() -> str:
 def _weights(environment: Environment) -> str:
     from askbox.detector.pretrained import Pretrained, device
 
-    Pretrained(environment.askbox_encoder, environment.askbox_proposer).load()
+    Pretrained.of(environment).load()
     return f"{environment.askbox_encoder} and {environment.askbox_proposer}, on {device()}"
+
+
+def _redis(environment: Environment) -> str:
+    board = Board.of(environment)
+    try:
+        workers = board and board.workers()
+    except RedisError as error:
+        raise AskboxError(f"{error} Start it, or correct ASKBOX_REDIS_URL.") from error
+    if not workers:
+        raise AskboxError("It has no worker, so the backend works alone. Start `askbox worker`.")
+    return f"workers: {', '.join(workers)}"
 
 
 def _config(project: Project) -> str:

@@ -1,65 +1,54 @@
-"""Exporting a live project."""
+"""A live project as the source of a dataset."""
 
-from dataclasses import dataclass
-from functools import cache
+import logging
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from askbox.answers import Box
-from askbox.detector.clicks import SizePrior, boxes_for_clicks
-from askbox.detector.model import Model
-from askbox.detector.pretrained import Pretrained
-from askbox.detector.training import size_prior
-from askbox.errors import UnreadableImage
-from askbox.exports import coco
-from askbox.exports.dataset import file_stem, labelled_image
-from askbox.exports.pictures import portable
-from askbox.files import write_atomically
-from askbox.knowledge import Knowledge
-from askbox.label_config.templates import category_ids
-from askbox.loop import learn
+from askbox.exports.dataset import Category, Source
+from askbox.exports.writing import Choices, Exported, write_dataset
+from askbox.label_config.templates import categories
+from askbox.ml_backend.client import StudioError
 from askbox.ml_backend.project import Project
-from askbox.ml_backend.rounds import feature_store, latest_model
 from askbox.progress import Track
 
+RECHECK_SECONDS = 600  # for images that could not be read, and for files that were deleted
 
-@dataclass(frozen=True)
-class Exported:
-    entries: list[coco.Entry]
-    left_out: int  # images with answers that were not written
-    problems: dict[int, str]  # by task id
+log = logging.getLogger(__name__)
 
 
-def export_coco(
-    project: Project, networks: Pretrained, folder: Path, partial: bool, track: Track
-) -> Exported:
-    coco.check_destination(folder)
-    ids = category_ids(project.fields["label_config"])
+def source_of(project: Project) -> Source:
+    project.reload()
+    listed = [Category(*each) for each in categories(project.fields["label_config"])]
     project.sync()
-    situation, store = project.situation(), feature_store(project, networks)
-    problems = dict(project.work.problems)
+    return Source(
+        f"project {project.id}, created {project.fields['created_at'][:19]}",
+        project.situation(),
+        listed,
+        project.work.urls,
+        project.work.problems,
+        project.images,
+        model=project.latest_model_folder(),
+    )
 
-    @cache
-    def box_maker() -> tuple[Model, SizePrior]:
-        model = latest_model(project, networks) or learn(situation, store, track, problems)[1].model
-        return model, size_prior(situation.known, len(situation.classes))
 
-    def click_boxes(image: int, known: Knowledge) -> tuple[Box, ...]:
-        if not situation.can_train:
-            problems[image] = "its clicks cannot become boxes before some boxes are drawn"
-            return ()
-        model, prior = box_maker()
-        return boxes_for_clicks(model, model.grid(store, image), known, prior)
-
-    entries = []
-    for number in track(sorted(situation.known), "Exporting images"):
+def follow(
+    project: Project, out: Path, choices: Choices, track: Track, stop: threading.Event
+) -> Iterator[Exported]:
+    """Writes the dataset now and after every change. Later outages are waited out."""
+    written: object = None
+    outage = None
+    while not stop.is_set():
         try:
-            if image := labelled_image(situation, number, click_boxes, partial):
-                content, suffix, size_wh = portable(project.read(number))
-                name = file_stem(number, project.work.urls[number]) + suffix
-                write_atomically(folder / "images" / name, content)
-                entries.append(coco.Entry(image, name, size_wh))
-        except UnreadableImage as error:
-            problems[number] = f"image skipped: {error}"
-    (folder / "images").mkdir(parents=True, exist_ok=True)
-    coco.write_annotations(folder, entries, list(zip(ids, project.interface.titles, strict=True)))
-    return Exported(entries, len(situation.known) - len(entries), problems)
+            source = source_of(project)
+            revision = project.ledger.note("revision"), time.monotonic() // RECHECK_SECONDS
+            if (state := (revision, project.interface, source.model)) != written:
+                yield write_dataset(source, out, choices, track)
+            written, outage = state, None
+        except StudioError as error:
+            if written is None or not error.may_pass:
+                raise
+            if outage != str(error):
+                log.warning("%s Waiting for it.", outage := str(error))
+        stop.wait(project.environment.askbox_poll_seconds)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from askbox.errors import AskboxError
 from askbox.label_config.predictions import Json
+from askbox.ml_backend.schedule import Learned
 
 LEDGER_FORMAT = 1
 SCHEMA = f"""
@@ -22,11 +23,8 @@ PRAGMA user_version = {LEDGER_FORMAT};
 """
 
 
-class RoundRecord(BaseModel, frozen=True):
+class RoundRecord(Learned, frozen=True):
     number: int
-    fingerprint: str  # of what it was trained on
-    taught: bool  # False: trained on request, while teaching went on
-    human_seconds: float
     map50: float | None
     hard_switch: bool
     predraw_from: float | None  # the score from which the model's boxes are worth showing
@@ -61,13 +59,21 @@ class Ledger:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
-            (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found == 0:
-                db.executescript(SCHEMA)
-            elif found != LEDGER_FORMAT:
-                raise AskboxError(f"{self.path} was written by a newer askbox. Upgrade askbox.")
-            yield db
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
+                (found,) = db.execute("PRAGMA user_version").fetchone()
+                if found == 0:
+                    db.executescript(SCHEMA)
+                elif found != LEDGER_FORMAT:
+                    raise AskboxError(f"{self.path} was written by a newer askbox. Upgrade askbox.")
+                yield db
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            self.path.unlink(missing_ok=True)
+            raise AskboxError(
+                f"{self.path} was damaged. The next try rebuilds it from Label Studio."
+            ) from error
 
     def note(self, name: str, default: Any = None) -> Any:
         with self._transaction() as db:
@@ -119,6 +125,6 @@ class Ledger:
         with self._transaction() as db:
             return dict(db.execute("SELECT image, digest FROM digests"))
 
-    def set_digest(self, image: str, digest: str) -> None:
+    def add_digests(self, digests: dict[str, str]) -> None:
         with self._transaction() as db:
-            db.execute("REPLACE INTO digests VALUES (?, ?)", [image, digest])
+            db.executemany("REPLACE INTO digests VALUES (?, ?)", digests.items())

@@ -2,19 +2,38 @@
 
 import time
 import uuid
+from typing import Any
 
 from askbox.answers import Ask, Click, Kind
 from askbox.detector.clicks import boxes_for_clicks
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.training import size_prior
-from askbox.errors import UnreadableImage
+from askbox.errors import AskboxError, UnreadableImage
 from askbox.knowledge import Knowledge, gather
+from askbox.label_config.annotations import clicked_point
 from askbox.label_config.predictions import Json, prediction_result, rectangle
 from askbox.ml_backend.project import Project
-from askbox.ml_backend.publish import LAST, Queue
+from askbox.ml_backend.publish import LAST
+from askbox.ml_backend.queue import Queue
 from askbox.ml_backend.rounds import feature_store, latest_model
+from askbox.ml_backend.supervisor import Supervisor
 
 DEADLINE_SECONDS = 30  # Label Studio gives up after 100
+
+
+def results(supervisor: Supervisor, project_id: int | None, tasks: list[int], context: Any) -> Any:
+    """The reply to /predict. A context comes with Auto-Annotation."""
+    watch = supervisor.watches.get(project_id or 0)
+    if watch is None:
+        return [[] for _ in tasks]
+    if not context or len(tasks) != 1:
+        return predict(watch.project, supervisor.networks, tasks)
+    try:
+        click = clicked_point(context["result"], watch.project.interface)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise AskboxError('"context" must hold the "result" of a key point.') from None
+    found = click and box_for_click(watch.project, supervisor.networks, tasks[0], click)
+    return found or [{"result": []}]
 
 
 def box_for_click(project: Project, networks: Pretrained, task: int, click: Click) -> list[Json]:

@@ -1,37 +1,36 @@
 """One Label Studio project, as askbox sees it."""
 
 import hashlib
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from PIL import Image
 
 from askbox.environment import Environment, home
 from askbox.errors import AskboxError
-from askbox.images import content_digest, decode
+from askbox.images import decode
 from askbox.label_config.interface import Interface, parse, read_interface
-from askbox.label_config.own_tasks import image_fingerprint
 from askbox.label_config.predictions import Json
 from askbox.label_config.state import State, read_state
 from askbox.label_config.templates import wrap
 from askbox.label_config.work import NO_IMAGE, Work, read_work
+from askbox.logs import project_log
 from askbox.ml_backend.client import Studio
-from askbox.ml_backend.fetch import fetch_image
+from askbox.ml_backend.fetch import TaskImages
 from askbox.ml_backend.ledger import Ledger
 from askbox.ml_backend.sync import sync
+from askbox.settings import Settings
 from askbox.situation import Situation
 
 BACKEND_TITLE = "askbox"
 
-log = logging.getLogger(__name__)
-
 
 class Project:
-    """Also the project's ImageSource. `work` is empty until the first `sync`."""
+    """`work` is empty until the first `sync`."""
 
     fields: Json
     interface: Interface
@@ -39,6 +38,7 @@ class Project:
 
     def __init__(self, studio: Studio, project_id: int, environment: Environment) -> None:
         self.studio, self.id, self.environment = studio, project_id, environment
+        self.log = project_log(project_id)
         self.reload()
         self.work = Work()
         self._read_from: object = None
@@ -69,6 +69,32 @@ class Project:
         """Keeps a command and a running backend from doing the same thing at once."""
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         return FileLock(self.folder / f"{purpose}.lock")
+
+    @contextmanager
+    def in_charge(self) -> Iterator[None]:
+        """Keeps a running backend away from the queue meanwhile."""
+        lock = self.lock("queue")
+        try:
+            held = lock.acquire(timeout=3)
+        except Timeout:
+            self.log.info("waiting for the running round to finish")
+            held = lock.acquire()
+        with held:
+            self.reload()
+            yield
+
+    @property
+    def images(self) -> TaskImages:
+        hosts = self.environment.image_hosts
+        return TaskImages(self.studio, hosts, self.work.urls, self._digests, self.add_digests)
+
+    def add_digests(self, digests: dict[str, str]) -> None:
+        self.ledger.add_digests(digests)
+        self._digests.update(digests)
+
+    def latest_model_folder(self) -> Path | None:
+        rounds = self.ledger.rounds()
+        return self.model_folder(rounds[-1].number) if rounds else None
 
     def model_folder(self, round_number: int) -> Path:
         return self.folder / "models" / f"round-{round_number}"
@@ -101,6 +127,14 @@ class Project:
             config = wrap(self.fields["label_config"], change(self.state or State()))
             if config != self.fields["label_config"]:
                 self.update(label_config=config)
+
+    def change_settings(self, changes: Mapping[str, Any]) -> Settings:
+        """Returns those in force. A bad value stops it before anything changes."""
+        self.connected_state().with_settings(changes)
+        self.adopt_extra_params()
+        if changes:
+            self.change_state(lambda state: state.with_settings(changes))
+        return self.connected_state().settings
 
     def backends(self) -> list[Json]:
         """Label Studio calls each backend's /setup to answer this, so do not poll it."""
@@ -141,7 +175,12 @@ class Project:
             self.work.answers,
             (self.state or State()).settings,
             round_number,
-            [p for ask in self.work.pending.values() for p in ask.parts if p.image != NO_IMAGE],
+            [
+                p
+                for ask in self.work.pending.values()
+                for p in ask.parts
+                if not self.work.is_moot(p)
+            ],
             [ask for ask in self.work.skipped if ask.image != NO_IMAGE],
             [
                 (r.human_seconds, r.map50)
@@ -152,7 +191,7 @@ class Project:
         )
 
     def picture(self, image: int) -> Image.Image:
-        return decode(self.read(image))
+        return decode(self.images.read(image))
 
     def unreadable(self) -> dict[int, str]:
         """Why images could not be read, by task id."""
@@ -161,26 +200,10 @@ class Project:
             int(image): reason for image, reason in noted.items() if int(image) in self.work.urls
         }
 
-    def report_unreadable(self, reasons: Mapping[int, str]) -> None:
-        noted = self.unreadable()
+    def report_unreadable(self, reasons: Mapping[int, str], mended: Collection[int] = ()) -> None:
+        noted = {image: why for image, why in self.unreadable().items() if image not in mended}
         for image in reasons.keys() - noted.keys():
-            log.warning("Project %d, task %d: image skipped: %s", self.id, image, reasons[image])
+            self.log.warning("task %d: image skipped: %s", image, reasons[image])
         self.ledger.set_note(
             "unreadable", {str(image): why for image, why in {**noted, **reasons}.items()}
         )
-
-    def forget_unreadable(self) -> None:
-        """So that they are tried again."""
-        self.ledger.set_note("unreadable", {})
-
-    def read(self, image: int) -> bytes:
-        hosts = self.environment.askbox_image_hosts.lower().replace(",", " ").split()
-        content = fetch_image(self.studio, image, self.work.urls[image], hosts)
-        key, digest = image_fingerprint(self.work.urls[image]), content_digest(content)
-        if self._digests.get(key) != digest:
-            self.ledger.set_digest(key, digest)
-            self._digests[key] = digest
-        return content
-
-    def digest(self, image: int) -> str | None:
-        return self._digests.get(image_fingerprint(self.work.urls[image]))

@@ -4,74 +4,24 @@ Each publication is a new model version: predictions whose scores give the order
 give the templates. Nothing is ever deleted here, since that would make an open task's Submit fail.
 """
 
-import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
 
 from PIL import Image
-from pydantic import BaseModel
 
 from askbox.answers import Ask, Kind, Purpose
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.label_config.own_tasks import in_grids, task_data
 from askbox.label_config.predictions import Json, prediction_result
 from askbox.ml_backend.project import Project
+from askbox.ml_backend.queue import Queue, Version, latest_version, published_versions
 from askbox.progress import Track, silently
 
 QUEUE_FIELDS = {"sampling": "Uncertainty sampling", "show_collab_predictions": True}
 LAST = 1.0  # the lowest score is served first
 IMPORT_BATCH = 100  # tasks in one request
-
-
-class Version(NamedTuple):
-    round: int
-    revision: int = 0  # above 0, the same round's queue was published again
-
-    def __str__(self) -> str:
-        return f"askbox-{self.round}" + (f".{self.revision}" if self.revision else "")
-
-    @classmethod
-    def parse(cls, name: str | None) -> "Version | None":
-        found = re.fullmatch(r"askbox-(\d+)(?:\.(\d+))?", name or "")
-        return cls(int(found[1]), int(found[2] or 0)) if found else None
-
-
-class Queue(BaseModel):
-    """What was last published."""
-
-    version: str = ""
-    classes: list[str] = []
-    asks: dict[int, Ask] = {}  # by task id, in order
-
-    @classmethod
-    def of(cls, project: Project) -> "Queue":
-        return cls.model_validate(project.ledger.note("queue", {}))
-
-    def remaining(self, project: Project) -> dict[int, Ask]:
-        work = project.work
-        return {
-            task: ask
-            if self.classes == project.interface.classes
-            else work.pending.get(task, Ask(ask.kind, ask.image))
-            for task, ask in self.asks.items()
-            if task not in work.touched and (task in work.urls or task in work.open_tasks)
-        }
-
-
-def published_versions(project: Project) -> dict[Version, int]:
-    """Our versions in Label Studio, with their numbers of predictions."""
-    listing = project.studio.call("GET", f"projects/{project.id}/model-versions/", extended=True)
-    parsed = ((Version.parse(each["model_version"]), each["count"]) for each in listing["static"])
-    return {version: count for version, count in parsed if version}
-
-
-def latest_version(project: Project) -> Version | None:
-    return max(
-        filter(None, [*published_versions(project), Version.parse(Queue.of(project).version)]),
-        default=None,
-    )
 
 
 def needs_repair(project: Project) -> bool:
@@ -86,7 +36,7 @@ def needs_repair(project: Project) -> bool:
             each.ask.kind is not Kind.BOXES and task not in existing
             for task, each in project.work.open_tasks.items()
         )
-        or published_versions(project).get(version, 0) < len(existing)
+        or getattr(published_versions(project).get(version), "count", 0) < len(existing)
     )
 
 
@@ -105,10 +55,13 @@ def repair(project: Project) -> None:
 def publish(
     project: Project, asks: Sequence[Ask], version: Version, track: Track = silently
 ) -> None:
-    """Our unanswered tasks stay at the head of the queue, and `asks` follow."""
-    work, interface = project.work, project.interface
-    earlier = Queue.of(project).remaining(project)  # has the boxes that follow-ups were given
-    waiting = {task: earlier.get(task, ask) for task, ask in work.pending.items()}
+    """Our unanswered tasks stay at the head of the queue, unless moot, and `asks` follow."""
+    work, interface, before = project.work, project.interface, Queue.of(project)
+    earlier = before.remaining(project)  # has the boxes that follow-ups were given
+    moot = [task for task, ask in work.pending.items() if work.is_moot(ask)]
+    since = before.retired if earlier else {}  # once the queue runs dry, anyone may have opened one
+    retired = {task: since.get(task, time.time()) for task in moot}
+    waiting = {t: earlier.get(t, ask) for t, ask in work.pending.items() if t not in retired}
     begun = {task: each.ask for task, each in work.open_tasks.items() if task not in waiting}
     clicked = {answer.image for answer in work.answers if answer.kind is Kind.CLICKS}
 
@@ -127,6 +80,7 @@ def publish(
     asks = [
         a for a in asks if a.image in work.urls and (is_new_task(a) or a.image not in work.touched)
     ]
+    asks = [ask for ask in asks if not (is_new_task(ask) and work.is_moot(ask))]
     if project.connected_state().settings.grid:
         asks = in_grids(asks)
     # Each entry is a task's id, or None for one that does not exist yet.
@@ -175,6 +129,7 @@ def publish(
         version=project.fields["model_version"] or "",
         classes=interface.classes,
         asks={tasks[rank]: order[rank][1] for rank in sorted(tasks)},
+        retired=retired,
     )
     project.ledger.set_note("queue", queue.model_dump(mode="json"))
 

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from askbox.ml_backend.ledger import RoundRecord
+from pydantic import BaseModel
+
 from askbox.situation import Situation
 
 QUIET_SECONDS = 3  # a burst of answers is over after this pause
@@ -17,9 +18,23 @@ def fingerprint(situation: Situation) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
-def is_due(
-    situation: Situation, last: RoundRecord | None, queued: int, quiet_seconds: float
-) -> bool:
+class Learned(BaseModel, frozen=True):
+    """What a round was trained on."""
+
+    fingerprint: str
+    taught: bool  # False: trained on request, while teaching went on
+    human_seconds: float
+
+    @staticmethod
+    def of(situation: Situation) -> "Learned":
+        return Learned(
+            fingerprint=fingerprint(situation),
+            taught=not situation.is_teaching,
+            human_seconds=situation.seconds,
+        )
+
+
+def is_due(situation: Situation, last: Learned | None, queued: float, quiet_seconds: float) -> bool:
     """`queued` counts the ranked tasks left; `quiet_seconds` have passed since any change."""
     if not situation.can_train or situation.is_teaching:
         return False

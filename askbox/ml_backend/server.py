@@ -1,4 +1,4 @@
-"""Running the backend: the HTTP server and its worker."""
+"""Running the backend: the HTTP server and its supervisor."""
 
 import ipaddress
 import socket
@@ -15,8 +15,7 @@ from askbox.files import write_atomically
 from askbox.ml_backend.app import MAX_REQUEST_BYTES, create_app
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.registration import address_file
-from askbox.ml_backend.status import report_activity
-from askbox.ml_backend.worker import Worker
+from askbox.ml_backend.supervisor import Supervisor
 
 
 def listen(host: str, port: int, environment: Environment) -> socket.socket:
@@ -40,8 +39,11 @@ def running_backend(
     listener: socket.socket, studio: Studio, environment: Environment, networks: Pretrained
 ) -> Iterator[str]:
     """Yields the backend's URL on this machine."""
-    worker, secret = Worker(studio, environment, networks), environment.askbox_backend_password
-    app = create_app(worker, secret.get_secret_value() if secret else None)
+    supervisor, secret = (
+        Supervisor(studio, environment, networks),
+        environment.askbox_backend_password,
+    )
+    app = create_app(supervisor, secret.get_secret_value() if secret else None)
     server = create_server(
         app, sockets=[listener], threads=8, max_request_body_size=MAX_REQUEST_BYTES
     )
@@ -50,11 +52,9 @@ def running_backend(
     host = "127.0.0.1" if host == "0.0.0.0" else "::1" if host == "::" else host
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     write_atomically(address_file(studio), url.encode())
-    worker.start()
+    supervisor.url = url
+    supervisor.start()
     try:
         yield url
     finally:
-        address_file(studio).unlink(missing_ok=True)
-        worker.stop()
-        for watch in worker.watches.values():
-            report_activity(watch.project, None)
+        supervisor.stop()

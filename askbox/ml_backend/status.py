@@ -8,7 +8,7 @@ from typing import Any
 from askbox.answers import Kind
 from askbox.audit import audit
 from askbox.ml_backend.project import Project
-from askbox.ml_backend.publish import Queue, Version
+from askbox.ml_backend.queue import Queue, Version
 from askbox.ml_backend.registration import address_file
 from askbox.outlook import outlook
 from askbox.situation import ImageState
@@ -36,6 +36,7 @@ class Status:
     hours_left: float | None  # under the dataset goal
     audit: str | None
     dashboard: str | None
+    model: str | None  # the latest one's folder
     round_seconds: float | None
     hard_switch: bool
     settings: dict[str, Any]
@@ -96,6 +97,7 @@ def status_of(project: Project) -> Status:
         hours_left=insight.hours_left,
         audit=str(audited) if audited.images else None,
         dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
+        model=str(project.model_folder(last.number)) if last else None,
         round_seconds=round(last.seconds, 1) if last else None,
         hard_switch=situation.settings.hard_switch,
         settings=situation.settings.model_dump(),

@@ -44,11 +44,16 @@ def progress_weights(
 ) -> Weights:
     """The counts are positives already labelled; `quota` is the paper's Q / classes."""
     return Weights(
-        progress(in_image, s.cem_image_mu, s.cem_image_var)
-        * progress(in_class, quota, s.cem_class_var),
-        1 - progress(ldist, s.cem_rep_mu, s.cem_rep_var),
+        _looked_up(in_image, s.cem_image_mu, s.cem_image_var)
+        * _looked_up(in_class, quota, s.cem_class_var),
+        1 - _looked_up(ldist.astype(int), s.cem_rep_mu, s.cem_rep_var),
         float(progress(float(ldist.mean()), s.cem_hard_mu, s.cem_hard_var)),
     )
+
+
+def _looked_up(counts: Ints, mu: float, var: float) -> Floats:
+    """`progress` for many small whole numbers, which every pick needs anew."""
+    return progress(np.arange(counts.max() + 1), mu, var).take(counts)
 
 
 def criticalness(top: Floats, total: Floats, weights: Weights, s: Settings) -> Floats:

@@ -2,12 +2,12 @@
 
 from collections import deque
 
-import faiss
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from askbox.boxes import Floats, Ints
+from askbox.selectors.neighbours import nearest_neighbours
 
 MAX_DISTANCE = 10  # edges; also the distance of a node that reaches no labelled one
 
@@ -17,9 +17,9 @@ def neighbour_graph(features: Floats, k: int) -> csr_array:
     count = len(features)
     if count == 0:
         return csr_array((0, 0))
-    vectors = np.ascontiguousarray(features, dtype=np.float32)
-    _, nearest = faiss.knn(vectors, vectors, min(k + 1, count))
-    others = nearest != np.arange(count)[:, None]  # among equal vectors, a node need not come first
+    nearest = nearest_neighbours(features, min(k + 1, count))
+    # Among equal vectors, a node need not come first.
+    others = (nearest != np.arange(count)[:, None]) & (nearest >= 0)
     rows, columns = np.nonzero(others & (others.cumsum(1) <= k))
     ends = rows.astype(np.int32), nearest[rows, columns].astype(np.int32)
     directed = csr_array((np.ones(len(rows)), ends), shape=(count, count))

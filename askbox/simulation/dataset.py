@@ -1,47 +1,19 @@
 """A COCO-format dataset as ground truth and as a source of images."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Self
-
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from typing import Self
 
 from askbox.answers import Box
+from askbox.boxes import in_fractions
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.images import content_digest
+from askbox.imports.coco import read_coco
 from askbox.progress import Track
 from askbox.selectors.teaching import shuffled
 
 HELD_OUT_SHARE = 0.25
-
-Side = Annotated[FiniteFloat, Field(gt=0)]
-
-
-class _Image(BaseModel):
-    id: int
-    file_name: str
-    width: Side
-    height: Side
-
-
-class _Category(BaseModel):
-    id: int
-    name: str
-
-
-class _Annotation(BaseModel):
-    image_id: int
-    category_id: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-    iscrowd: bool = False
-
-
-class _Coco(BaseModel):
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Annotation]
 
 
 @dataclass(frozen=True)
@@ -57,34 +29,26 @@ class Split:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads a COCO file whose images are in `images/` beside it, or else right beside it."""
-        coco = _read(path)
+        coco = read_coco(path)
         folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
         categories = sorted(coco.categories, key=lambda category: category.id)
         labels = {category.id: label for label, category in enumerate(categories)}
+        images = {image.id: image for image in coco.images if isinstance(image.id, int)}
+        if len(images) < len(coco.images):
+            raise AskboxError(f"The image ids in {path} must be whole numbers.")
         split = cls(
             [category.name for category in categories],
             [category.id for category in categories],
-            {image.id: folder / image.file_name.replace("\\", "/") for image in coco.images},
-            {image.id: (image.width, image.height) for image in coco.images},
-            {image.id: [] for image in coco.images},
-            {image.id: [] for image in coco.images},
+            {i: folder / image.file_name.replace("\\", "/") for i, image in images.items()},
+            {i: (image.width, image.height) for i, image in images.items()},
+            {i: [] for i in images},
+            {i: [] for i in images},
         )
-        if len(split.files) < len(coco.images) or len(labels) < len(categories):
-            raise AskboxError(f"{path} gives two images, or two categories, the same id.")
         for each in coco.annotations:
-            if each.image_id not in split.files or each.category_id not in labels:
-                raise AskboxError(
-                    f"{path} has a box of category {each.category_id} on image {each.image_id}, "
-                    "but does not list both."
-                )
-            (x, y, w, h), size = each.bbox, split.sizes_wh[each.image_id]
-            x0, y0, x1, y1 = (
-                min(max(value / side, 0), 1)
-                for value, side in zip((x, y, x + w, y + h), size * 2, strict=True)
-            )
-            if x0 < x1 and y0 < y1:
+            image = int(each.image_id)
+            if xyxy := in_fractions(each.xyxy, split.sizes_wh[image]):
                 group = split.ignored if each.iscrowd else split.objects
-                group[each.image_id].append(Box((x0, y0, x1, y1), labels[each.category_id]))
+                group[image].append(Box(xyxy, labels[each.category_id]))
         return split
 
     def part(self, images: Iterable[int]) -> Self:
@@ -162,16 +126,3 @@ def load_dataset(path: Path, hold_out: bool, only: str | None) -> tuple[Split, S
         if not any(split.objects.values()):
             raise AskboxError(f"The {name} of {path} holds no object.")
     return pool, test
-
-
-def _read(path: Path) -> _Coco:
-    try:
-        return _Coco.model_validate(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise AskboxError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the top level"
-        raise AskboxError(f"{path} is not a COCO file: {where}: {first['msg']}.") from error
-    except (ValueError, RecursionError) as error:
-        raise AskboxError(f"{path} is not JSON: {error}.") from error

@@ -65,7 +65,7 @@ class Experiment:
         truth = [(s.classes, s.objects, s.ignored) for s in (self.pool, self.test)]
         return Conditions(
             dataset=content_digest(repr(truth).encode()),
-            networks=(self.networks.encoder_name, self.networks.proposer_name),
+            networks=self.networks.names,
             settings=self.settings,
             wrong=self.wrong,
         )

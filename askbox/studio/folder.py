@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from askbox.environment import Environment
 from askbox.errors import AskboxError, UnreadableImage
-from askbox.images import content_digest, decode
+from askbox.images import content_digest, decode, read_image_file
 from askbox.label_config.templates import new_config, with_classes
 from askbox.ml_backend.client import Studio
-from askbox.ml_backend.fetch import MAX_IMAGE_BYTES
 from askbox.ml_backend.project import Project
 from askbox.progress import Track
 
@@ -86,14 +85,12 @@ def open_project(
 
 
 def check_image(folder: Path, path: Path) -> None:
-    """Raises UnreadableImage or OSError unless both an annotator and askbox can see it."""
+    """Raises UnreadableImage unless both an annotator and askbox can see it."""
     if path.suffix.lower() in UNSHOWABLE:
         raise UnreadableImage("browsers cannot show this format")
     if re.search(r"[\ud800-\udfff]", str(path)):
         raise UnreadableImage("its name is not UTF-8, so Label Studio cannot serve it")
-    if (folder / path).stat().st_size > MAX_IMAGE_BYTES:
-        raise UnreadableImage(f"larger than {MAX_IMAGE_BYTES:,} bytes")
-    decode((folder / path).read_bytes())
+    decode(read_image_file(folder / path))
 
 
 def import_new(
@@ -111,7 +108,7 @@ def import_new(
         try:
             check_image(link, path)
             tasks.append({project.interface.image_key: urls[path]})
-        except (UnreadableImage, OSError) as error:
+        except UnreadableImage as error:
             skipped[path] = str(error)
     if not tasks and not present:
         raise AskboxError(f"None of the images in {link.resolve()} can be read.")

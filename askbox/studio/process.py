@@ -112,7 +112,7 @@ def local_studio(
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            start_new_session=True,  # Ctrl-C must stop our worker first
+            start_new_session=True,  # Ctrl-C must stop our backend first
         )
         with process:
             try:

@@ -4,6 +4,7 @@ import shutil
 from importlib.metadata import version
 
 import pytest
+from filelock import FileLock
 
 from askbox.studio.process import local_studio
 from benchmarks.live_loop import free_port
@@ -14,10 +15,11 @@ from tests.live.support import Site
 def fresh_studio_dir(request, tmp_path_factory):
     """Makes Label Studio folders from one migrated database, which takes a minute to create."""
     template = request.config.cache.mkdir(f"label-studio-{version('label-studio')}")
-    if not (template / "ready").exists():
-        with local_studio(template, free_port()) as local:
-            local.wait_until_ready()
-        (template / "ready").touch()
+    with FileLock(f"{template}.lock"):
+        if not (template / "ready").exists():
+            with local_studio(template, free_port()) as local:
+                local.wait_until_ready()
+            (template / "ready").touch()
     return lambda: shutil.copytree(template, tmp_path_factory.mktemp("studio") / "data")
 
 
@@ -29,7 +31,7 @@ def open_server(fresh_studio_dir):
 
 
 @pytest.fixture
-def site(open_server, shapes, monkeypatch):
+def site(open_server, shapes, monkeypatch, brief_training):
     """A Label Studio that may call a backend on loopback."""
     with Site(open_server, shapes, monkeypatch) as site:
         yield site

@@ -16,6 +16,7 @@ from askbox.ml_backend.project import Project
 from askbox.studio import folder
 from benchmarks.api_annotator import ApiAnnotator
 from benchmarks.live_loop import ASKBOX
+from tests.commands import askbox
 
 PATIENCE_SECONDS = 300  # only so that a hang ends; no test measures speed
 
@@ -26,19 +27,6 @@ def eventually(check, what="the condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.5)
     return result
-
-
-def askbox(*arguments, ok=True):
-    done = subprocess.run([*ASKBOX, *map(str, arguments)], capture_output=True, text=True)
-    assert "Traceback" not in done.stderr, done.stderr
-    assert (done.returncode == 0) == ok, done.stdout + done.stderr
-    return done
-
-
-def refusal(*arguments):
-    """The one line that a failing command prints."""
-    (line,) = askbox(*arguments, ok=False).stderr.splitlines()
-    return line
 
 
 def status(project):
@@ -79,7 +67,8 @@ class Site(ExitStack):
         self.local, self.truth = local, truth
         monkeypatch.setenv("LABEL_STUDIO_URL", local.url)
         monkeypatch.setenv("LABEL_STUDIO_API_KEY", local.login.token)
-        self.studio = Studio.from_environment(Environment.load())
+        self.environment = Environment.load()
+        self.studio = Studio.from_environment(self.environment)
 
     def project(self, images=48, config=None, key="image", extra_data=(), **fields):
         source = self.truth.files[1].parent
@@ -88,7 +77,7 @@ class Site(ExitStack):
             link.symlink_to(source)
         body = {"title": "test", "label_config": config or new_config(self.truth.classes), **fields}
         number = self.studio.call("POST", "projects/", body)["id"]
-        self.callback(self.studio.call, "DELETE", f"projects/{number}/")
+        self.callback(self._delete, number)
         self.studio.call("POST", "storages/localfiles/", {"project": number, "path": str(link)})
         names = [path.name for path in self.truth.files.values()][:images]
         tasks = [
@@ -99,6 +88,10 @@ class Site(ExitStack):
         project = Project(self.studio, number, Environment.load())
         project.sync()
         return project
+
+    def _delete(self, number):
+        if number in dict(self.studio.project_configs()):
+            self.studio.call("DELETE", f"projects/{number}/")
 
     def annotator(self, project, user=None):
         return ApiAnnotator(project, self.truth, user=user)

@@ -6,8 +6,9 @@ import httpx
 
 from askbox.answers import Kind
 from askbox.label_config.templates import with_classes
-from askbox.ml_backend.publish import Queue
-from tests.live.support import askbox, eventually, refusal, rounds, running, status
+from askbox.ml_backend.queue import Queue
+from tests.commands import askbox, refusal
+from tests.live.support import eventually, rounds, running, status
 
 QUESTIONS = ("policy=toa", "round_minutes=0.2", "grid=false")
 NO_MORE_QUESTIONS = ("policy=boxes", "round_minutes=600")

@@ -8,9 +8,10 @@ from playwright.sync_api import expect
 
 from askbox.answers import Kind
 from askbox.boxes import corners, match
-from askbox.ml_backend.publish import Queue
+from askbox.ml_backend.queue import Queue
+from tests.commands import askbox
 from tests.live.editor import SCREENSHOTS, open_editor
-from tests.live.support import askbox, eventually, rounds, status
+from tests.live.support import eventually, rounds, status
 
 PROMPTS = {
     Kind.BOXES: "Box every circle, square and triangle",

@@ -13,7 +13,8 @@ from askbox.ml_backend.project import Project
 from askbox.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator
 from benchmarks.live_loop import free_port
-from tests.live.support import PATIENCE_SECONDS, refusal, running, sign_up, status
+from tests.commands import refusal
+from tests.live.support import PATIENCE_SECONDS, running, sign_up, status
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -35,7 +36,7 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         project = Project(Studio.from_environment(environment), 1, environment)
         project.sync()
         assert project.interface.classes == shapes.classes
-        assert {project.read(image) for image in project.work.urls} == {
+        assert {project.images.read(image) for image in project.work.urls} == {
             shapes.read(i) for i in (1, 2, 3, 4)
         }
         person = ApiAnnotator(project, shapes)
@@ -66,6 +67,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
     assert "not connected" in refusal("train", project.id)
     assert "holds no images" in refusal("up", tmp_path, "--labels", "cat")
     assert "ASKBOX_BACKEND_PASSWORD" in refusal("serve", "--host", "0.0.0.0", "--port", 0)
+    assert "ASKBOX_REDIS_URL" in refusal("worker")
     (tmp_path / "annotations.json").write_text("{}")
     assert "not written by askbox" in refusal("export", project.id, "--out", tmp_path)
 
@@ -87,7 +89,7 @@ def test_a_personal_token_reads_tasks_and_images_and_is_renewed(site, shapes):
     (image,) = project.work.urls
     first = project.studio.credentials()
     project.studio._wrapper._tokens_client._access_token = None  # as after five minutes
-    assert project.read(image) == shapes.read(1)
+    assert project.images.read(image) == shapes.read(1)
     assert project.studio.credentials() != first
 
 

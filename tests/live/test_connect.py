@@ -11,8 +11,9 @@ from pycocotools.coco import COCO
 
 from askbox.answers import Kind
 from askbox.ml_backend.adoption import BOXED_TAB
+from tests.commands import askbox
 from tests.live.editor import open_editor
-from tests.live.support import askbox, status
+from tests.live.support import status
 
 THEIRS = """<View>
   <Text name="caption" value="$caption"/>

@@ -2,9 +2,10 @@
 
 from askbox.answers import Ask, Box, Kind
 from askbox.label_config.templates import new_config
-from askbox.ml_backend.publish import Version, publish
+from askbox.ml_backend.publish import publish
+from askbox.ml_backend.queue import Version
+from tests.commands import askbox
 from tests.live.editor import open_editor
-from tests.live.support import askbox
 
 INTERNAL = ("askbox", "$", "yes_no", "undefined")
 

@@ -1,0 +1,105 @@
+"""The Python API: what the commands do, for a label-studio-sdk client. See docs/python.md."""
+
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from label_studio_sdk import LabelStudio
+
+from askbox.boxes import LIKELY
+from askbox.environment import Environment
+from askbox.exports.dataset import Format
+from askbox.exports.writing import Choices, Exported, write_dataset
+from askbox.imports.formats import read_dataset
+from askbox.ml_backend import adoption, project
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.export import follow, source_of
+from askbox.ml_backend.importing import Imported, import_dataset
+from askbox.ml_backend.status import Status, read_status
+from askbox.progress import silently
+from askbox.settings import Settings
+
+StrPath = str | os.PathLike[str]
+
+
+class Project:
+    """One Label Studio project. What a user can put right raises AskboxError."""
+
+    def __init__(self, client: LabelStudio, project_id: int) -> None:
+        self.id = project_id
+        self._project = project.Project(Studio(client), project_id, Environment.load())
+
+    def connect(self, *, backend_url: str | None = None, dry_run: bool = False) -> list[str]:
+        """Adopts the project. Returns the changes in words; none if it was connected."""
+        self._project.reload()
+        if dry_run:
+            return [
+                each.summary for each in adoption.connection_changes(self._project, backend_url)
+            ]
+        return adoption.connect(self._project, backend_url)
+
+    def disconnect(self) -> None:
+        adoption.disconnect(self._project)
+
+    def status(self) -> Status:
+        self._project.reload()
+        return read_status(self._project)
+
+    def settings(self, **changes: object) -> Settings:
+        """Applies all of the changes or none, and returns the settings in force."""
+        self._project.reload()
+        return self._project.change_settings(changes)
+
+    def train(self) -> Path:
+        """Runs a round now, and returns its model's folder."""
+        from askbox.detector.pretrained import Pretrained
+        from askbox.ml_backend.rounds import train_now
+
+        record = train_now(self._project, Pretrained.of(self._project.environment), silently)
+        return self._project.model_folder(record.number)
+
+    def export(
+        self,
+        out: StrPath,
+        format: str = "coco",
+        *,
+        partial: bool = False,
+        fill: bool = False,
+        min_score: float = LIKELY,
+    ) -> Exported:
+        choices = Choices(Format.named(format), partial, fill, min_score)
+        return write_dataset(source_of(self._project), Path(out), choices)
+
+    def sync(
+        self,
+        out: StrPath,
+        format: str = "coco",
+        *,
+        partial: bool = False,
+        fill: bool = False,
+        min_score: float = LIKELY,
+    ) -> Exported:
+        """As `export`, but it fetches no image that the folder already holds."""
+        return next(self.watch(out, format, partial=partial, fill=fill, min_score=min_score))
+
+    def watch(
+        self,
+        out: StrPath,
+        format: str = "coco",
+        *,
+        partial: bool = False,
+        fill: bool = False,
+        min_score: float = LIKELY,
+        stop: threading.Event | None = None,
+    ) -> Iterator[Exported]:
+        """Syncs now and after every change, until `stop` is set."""
+        choices = Choices(Format.named(format), partial, fill, min_score, reread=False)
+        return follow(self._project, Path(out), choices, silently, stop or threading.Event())
+
+    def import_dataset(
+        self, dataset: StrPath, format: str | None = None, *, images: StrPath | None = None
+    ) -> Imported:
+        form = Format.named(format) if format else None
+        found = read_dataset(Path(dataset), form, Path(images) if images else None)
+        return import_dataset(self._project, found, silently)

@@ -1,0 +1,103 @@
+"""The commands that move datasets in and out."""
+
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from askbox.boxes import LIKELY
+from askbox.cli.common import MinScore, ProjectId, open_project, until_interrupted
+from askbox.cli.console import say, track, warn
+from askbox.errors import AskboxError
+from askbox.exports.dataset import Format
+from askbox.exports.writing import Choices, Exported, write_dataset
+from askbox.imports.export_file import read_export_file
+from askbox.imports.formats import read_dataset
+from askbox.ml_backend.export import follow, source_of
+from askbox.ml_backend.importing import import_dataset
+
+Out = Annotated[Path, typer.Option(help="The folder to write.")]
+Form = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+Partial = Annotated[bool, typer.Option("--partial", help="Also write partly labelled images.")]
+Fill = Annotated[bool, typer.Option("--fill", help="Complete every image with the model's boxes.")]
+Images = Annotated[Path | None, typer.Option(help="The folder that holds the images.")]
+
+
+def export(
+    source: Annotated[str, typer.Argument(help="A project's number, or Label Studio's JSON file.")],
+    out: Out,
+    form: Form = Format.COCO,
+    partial: Partial = False,
+    fill: Fill = False,
+    min_score: MinScore = LIKELY,
+    images: Images = None,
+    config: Annotated[Path | None, typer.Option(help="The file's labeling config.")] = None,
+) -> None:
+    """Write the labelled images and their boxes as a dataset."""
+    if not source.strip().isdecimal():
+        found = read_export_file(Path(source), images, config)
+    elif images or config:
+        raise AskboxError("--images and --config go with a JSON file, and not with a project.")
+    else:
+        found = source_of(open_project(int(source)))
+    _summarise(write_dataset(found, out, Choices(form, partial, fill, min_score), track), out)
+    if found.images is None:
+        say("Only the labels were written. Add --images to copy the images too.")
+
+
+def sync(
+    project_id: ProjectId,
+    out: Out,
+    form: Form = Format.COCO,
+    partial: Partial = False,
+    fill: Fill = False,
+    min_score: MinScore = LIKELY,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep running.")] = False,
+) -> None:
+    """Bring an export up to date, writing only what changed."""
+    choices = Choices(form, partial, fill, min_score, reread=False)
+    syncs = follow(open_project(project_id), out, choices, track, threading.Event())
+    if not watch:
+        _summarise(next(syncs), out)
+        return
+    with until_interrupted():
+        _summarise(next(syncs), out)
+        say("Watching for changes. Press Ctrl-C to stop.")
+        for done in syncs:
+            if done.written or done.removed:
+                _summarise(done, out)
+
+
+def import_(
+    project_id: ProjectId,
+    dataset: Annotated[Path, typer.Argument(help="A COCO, YOLO or Pascal VOC folder or file.")],
+    form: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, show_default="detected")
+    ] = None,
+    images: Images = None,
+) -> None:
+    """Add a dataset to a project, as new tasks with their boxes."""
+    found = read_dataset(dataset, form, images)
+    done = import_dataset(open_project(project_id), found, track)
+    for name, problem in done.problems.items():
+        warn(f"{name}: {problem}")
+    if done.new_classes:
+        say(f"Added the classes: {', '.join(done.new_classes)}.")
+    say(f"Imported {done.images} images with {done.boxes} boxes.")
+    if done.unlabelled:
+        say(f"{done.unlabelled} of them have no complete labels, and wait as ordinary tasks.")
+    if done.present:
+        say(f"{done.present} images had been imported before.")
+
+
+def _summarise(done: Exported, out: Path) -> None:
+    for task, problem in done.problems.items():
+        warn(f"Task {task}: {problem}")
+    sources = ", ".join(f"{count} {provenance}" for provenance, count in done.boxes.items())
+    say(
+        f"{out} holds {done.images} images. Boxes: {sources or 'none'}. "
+        f"Files written: {done.written}, removed: {done.removed}."
+    )
+    if done.left_out:
+        say(f"Left out {done.left_out} images that are partly labelled or cannot be read.")

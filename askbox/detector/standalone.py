@@ -1,0 +1,53 @@
+"""A saved model, run without Label Studio."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from PIL import Image
+
+from askbox.answers import Xyxy
+from askbox.boxes import LIKELY, in_pixels
+from askbox.detector.features import compute_features
+from askbox.detector.model import Model
+from askbox.detector.pretrained import Pretrained
+from askbox.detector.storage import load_model
+from askbox.environment import Environment
+from askbox.images import decode, read_image_file
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    score: float
+    xyxy: Xyxy  # pixels of the upright image
+
+
+class Detector:
+    def __init__(self, model: Model, classes: list[str], networks: Pretrained) -> None:
+        self.classes = classes
+        self._model, self._networks = model, networks
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """ASKBOX_ENCODER and ASKBOX_PROPOSER can point to local copies of its two networks."""
+        model, card = load_model(Path(path).expanduser())
+        chosen = Environment.load().model_dump(exclude_unset=True)
+        networks = Pretrained(
+            chosen.get("askbox_encoder", card.encoder), chosen.get("askbox_proposer", card.proposer)
+        )
+        return cls(model, card.titles, networks)
+
+    def detect(
+        self, image: str | os.PathLike[str] | bytes | Image.Image, min_score: float = LIKELY
+    ) -> list[Detection]:
+        """The most confident first. Raises UnreadableImage."""
+        if not isinstance(image, bytes | Image.Image):
+            image = read_image_file(Path(image))
+        picture = decode(image)
+        grid = self._model.grid_of(compute_features(picture, self._networks, self._model.recipe))
+        return [
+            Detection(self.classes[box.label or 0], box.score, in_pixels(box.xyxy, picture.size))
+            for box in self._model.likely(grid, min_score)
+        ]

@@ -1,0 +1,34 @@
+"""The boxes of an export that need a model."""
+
+from askbox.answers import Box
+from askbox.detector.clicks import boxes_for_clicks
+from askbox.detector.features import FeatureStore
+from askbox.detector.pretrained import Pretrained
+from askbox.detector.storage import usable_model
+from askbox.detector.training import size_prior
+from askbox.environment import Environment, home
+from askbox.exports.dataset import Source
+from askbox.loop import study
+from askbox.progress import Track
+
+
+class BoxMaker:
+    """Needs a source with images and a drawn box. Its methods raise UnreadableImage."""
+
+    def __init__(self, source: Source, track: Track) -> None:
+        assert source.images
+        situation, networks = source.situation, Pretrained.of(Environment.load())
+        self.known = situation.known
+        self.store = FeatureStore(home() / "features", networks, source.images)
+        self.prior = size_prior(situation.known, len(situation.classes))
+        self.model = (
+            usable_model(source.model, situation.classes, networks)
+            or study(situation, self.store, track).trained.model
+        )
+
+    def from_clicks(self, image: int) -> tuple[Box, ...]:
+        grid = self.model.grid(self.store, image)
+        return boxes_for_clicks(self.model, grid, self.known[image], self.prior)
+
+    def predicted(self, image: int, min_score: float) -> tuple[Box, ...]:
+        return self.model.likely(self.model.grid(self.store, image), min_score)

@@ -1,0 +1,177 @@
+"""Bringing a folder into line with a source. An export and a sync are the same work."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from askbox.answers import Box
+from askbox.boxes import LIKELY
+from askbox.errors import AskboxError, UnreadableImage
+from askbox.exports import coco, voc, yolo
+from askbox.exports.dataset import Entry, Format, LabelledImage, Source, file_stem, path_in
+from askbox.exports.folder import ExportFolder, Picture, export_folder
+from askbox.exports.merging import filled, is_complete, merged
+from askbox.exports.pictures import portable
+from askbox.images import content_digest
+from askbox.knowledge import Knowledge
+from askbox.progress import Track, silently
+
+if TYPE_CHECKING:
+    from askbox.exports.box_maker import BoxMaker
+
+FORMATS = {Format.COCO: coco, Format.YOLO: yolo, Format.VOC: voc}
+SAVE_SECONDS = 20  # a killed run loses this much work at most
+
+
+@dataclass(frozen=True)
+class Choices:
+    format: Format = Format.COCO
+    partial: bool = False
+    fill: bool = False
+    min_score: float = LIKELY
+    reread: bool = True  # False trusts that the image behind an address never changes
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_score <= 1:
+            raise AskboxError("The least score must be a number from 0 to 1.")
+
+
+@dataclass(frozen=True)
+class Exported:
+    images: int
+    boxes: dict[str, int]  # by provenance
+    left_out: int  # images with answers that were not written
+    problems: dict[int, str]  # by task id
+    written: int  # files
+    removed: int
+
+
+def write_dataset(source: Source, out: Path, choices: Choices, track: Track = silently) -> Exported:
+    situation, layout = source.situation, FORMATS[choices.format]
+    if choices.fill and not (situation.can_train and source.images):
+        raise AskboxError("Filling in needs a model, and so the images and some drawn boxes.")
+    holds = f"a {choices.format} export of {source.name}{'' if source.images else ', labels only'}"
+    with export_folder(out, holds) as folder:
+        writer = _Writer(source, folder, choices, track)
+        entries = writer.entries()
+        folder.manifest.made = writer.made
+        pictures = {e.image.id: folder.manifest.pictures.get(e.image.id) for e in entries}
+        folder.manifest.pictures = {image: each for image, each in pictures.items() if each}
+        digests = {picture.path: picture.digest for picture in folder.manifest.pictures.values()}
+        files = {
+            path: digests[path] if content is None else folder.stage(path, content)
+            for path, content in layout.files(entries, source.categories)
+            if content is not None or path in digests
+        }
+        written, removed = folder.commit(files)
+        (out / layout.IMAGES).mkdir(exist_ok=True)
+    boxes = Counter(provenance.value for entry in entries for _, provenance in entry.image.boxes)
+    left_out = situation.known.keys() - {entry.image.id for entry in entries}
+    return Exported(len(entries), dict(boxes), len(left_out), writer.problems, written, removed)
+
+
+class _Writer:
+    def __init__(
+        self, source: Source, folder: ExportFolder, choices: Choices, track: Track
+    ) -> None:
+        self.source, self.folder, self.choices, self.track = source, folder, choices, track
+        self.problems = dict(source.problems)
+        self.made: dict[str, tuple[Box, ...]] = {}
+        self._stems: set[str] = set()
+
+    def entries(self) -> list[Entry]:
+        entries, saved = [], time.monotonic()
+        wanted = self.source.urls if self.choices.fill else self.source.situation.known
+        for number in self.track(sorted(wanted), "Exporting images"):
+            try:
+                if image := self._labelled(number):
+                    entries.append(
+                        self._copied(image) if self.source.images else self._named(image)
+                    )
+            except UnreadableImage as error:
+                self.problems[number] = f"image skipped: {error}"
+            if time.monotonic() - saved > SAVE_SECONDS:
+                self.folder.save()
+                saved = time.monotonic()
+        return entries
+
+    def _labelled(self, number: int) -> LabelledImage | None:
+        situation, min_score = self.source.situation, self.choices.min_score
+        known = situation.known.get(number, Knowledge())
+        click_boxes: tuple[Box, ...] = ()
+        if known.clicks and situation.can_train and self.source.images:
+            click_boxes = self._once(number, known, lambda: self._maker.from_clicks(number))
+        elif known.clicks:
+            lacking = "the images" if situation.can_train else "some drawn boxes"
+            self.problems[number] = f"its clicks cannot become boxes without {lacking}"
+        image = merged(situation, number, click_boxes)
+        if is_complete(image):
+            return image
+        if self.choices.fill:
+            found = self._once(number, min_score, lambda: self._maker.predicted(number, min_score))
+            return filled(image, found, known.denied)
+        return image if self.choices.partial and image.boxes else None
+
+    @cached_property
+    def _maker(self) -> "BoxMaker":
+        from askbox.exports.box_maker import BoxMaker  # drawn boxes need no PyTorch
+
+        return BoxMaker(self.source, self.track)
+
+    @cached_property
+    def _model_name(self) -> str:
+        model, situation = self.source.model, self.source.situation
+        trained = (model, model.stat().st_mtime) if model and model.exists() else situation.answers
+        return content_digest(repr((trained, situation.classes)).encode())
+
+    def _once(
+        self, image: int, given: object, make: Callable[[], tuple[Box, ...]]
+    ) -> tuple[Box, ...]:
+        key = content_digest(repr((self._model_name, self.source.urls[image], given)).encode())[:24]
+        earlier = self.folder.manifest.made
+        if self.choices.reread or key not in earlier:
+            earlier[key] = make()
+        self.made[key] = earlier[key]
+        return self.made[key]
+
+    def _copied(self, image: LabelledImage) -> Entry:
+        assert self.source.images
+        folder, url = self.folder, self.source.urls[image.id]
+        origin, picture = content_digest(url.encode())[:20], folder.manifest.pictures.get(image.id)
+        if (
+            self.choices.reread
+            or picture is None
+            or picture.origin != origin
+            or not (folder.is_in_place(picture) or folder.is_staged(picture.path, picture.digest))
+        ):
+            jpeg = self.choices.format is Format.VOC
+            content, suffix, size_wh = portable(self.source.images.read(image.id), jpeg)
+            path = f"{FORMATS[self.choices.format].IMAGES}/{file_stem(image.id, url)}{suffix}"
+            picture = folder.manifest.pictures[image.id] = Picture(
+                origin=origin,
+                path=path,
+                digest=folder.stage(path, content),
+                length=len(content),
+                size_wh=size_wh,
+            )
+        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
+
+    def _named(self, image: LabelledImage) -> Entry:
+        """Without images, the labels take the names that Label Studio knows the files by."""
+        if image.id not in self.source.sizes_wh:
+            raise UnreadableImage("the file does not give its size; add --images")
+        url = self.source.urls[image.id]
+        path = path_in(url)
+        is_plain = (
+            path.stem.strip(".") and path.name.isprintable() and len(path.name.encode()) < 200
+        )
+        name = path.name
+        if not is_plain or path.stem.casefold() in self._stems:
+            name = f"{file_stem(image.id, url)}{path.suffix if is_plain else '.jpg'}"
+            self.problems[image.id] = f"written as {name}, since its name is taken or unusable"
+        self._stems.add(PurePosixPath(name).stem.casefold())
+        return Entry(image, name, self.source.sizes_wh[image.id])

@@ -1,0 +1,1 @@
+"""Reading datasets, one module for each format."""

@@ -1,0 +1,93 @@
+"""COCO."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from askbox.answers import Xyxy
+from askbox.errors import AskboxError, UnreadableImage
+from askbox.imports.finder import IMAGE_SUFFIXES, Finder, files_under
+from askbox.imports.items import UNFINISHED, Dataset, Item, read_json, validated
+
+Side = Annotated[FiniteFloat, Field(gt=0)]
+Id = Annotated[int | str, Field(union_mode="left_to_right")]
+
+
+class Image(BaseModel):
+    id: Id
+    file_name: str
+    width: Side
+    height: Side
+    state: object = None
+
+
+class Category(BaseModel, coerce_numbers_to_str=True):
+    id: int
+    name: str
+
+
+class Annotation(BaseModel):
+    image_id: Id
+    category_id: int
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    iscrowd: bool | None = False
+
+    @property
+    def xyxy(self) -> Xyxy:
+        x, y, width, height = self.bbox
+        return x, y, x + width, y + height
+
+
+class Coco(BaseModel):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation]
+
+
+def read_coco(path: Path) -> Coco:
+    coco = validated(Coco, read_json(path), f"{path} is not a COCO file")
+    images, categories = ({each.id for each in part} for part in (coco.images, coco.categories))
+    if len(images) < len(coco.images) or len(categories) < len(coco.categories):
+        raise AskboxError(f"{path} gives two images, or two categories, the same id.")
+    for each in coco.annotations:
+        if each.image_id not in images or each.category_id not in categories:
+            raise AskboxError(
+                f"{path} has a box of category {each.category_id} on image {each.image_id}, "
+                "but does not list both."
+            )
+    return coco
+
+
+def read(path: Path, images: Path | None) -> Dataset:
+    if path.is_dir():
+        files = files_under(path, [".json"])
+        if len(files) != 1:
+            found = ", ".join(str(file.relative_to(path)) for file in files[:5]) or "none"
+            raise AskboxError(f"Name the COCO file to import. In {path} there are: {found}.")
+        path, images = files[0], images or path
+    coco, dataset = read_coco(path), Dataset()
+    is_apart = path.absolute().parent.name.lower() == "annotations"
+    images = images or path.absolute().parents[1 if is_apart else 0]
+    finder = Finder(files_under(images.absolute(), IMAGE_SUFFIXES))
+    names = {category.id: category.name for category in coco.categories}
+    by_image = defaultdict(list)
+    for each in coco.annotations:
+        by_image[each.image_id].append(each)
+    for image in coco.images:
+        own = by_image[image.id]
+        boxes = [(names[each.category_id], each.xyxy) for each in own if not each.iscrowd]
+        if len(boxes) < len(own):
+            dataset.problems[image.file_name] = "its crowd regions are left out"
+        try:
+            file = finder.find(image.file_name, near=path.absolute())
+        except UnreadableImage as error:
+            dataset.problems[image.file_name] = f"skipped: {error}"
+            continue
+        # With nothing but a crowd, it is not an empty image.
+        is_labelled = image.state not in UNFINISHED and (boxes or not own)
+        dataset.items.append(
+            Item(file, boxes if is_labelled else None, (image.width, image.height))
+        )
+    return dataset

@@ -1,0 +1,138 @@
+"""The background thread that keeps every connected project going.
+
+It reconciles rather than reacts: a webhook only wakes it, and it then reads what changed. Polling
+alone therefore gives the same result, and nothing in a request's body needs to be trusted.
+"""
+
+import sqlite3
+import threading
+from contextlib import suppress
+
+from filelock import Timeout
+
+from askbox.detector.pretrained import Pretrained
+from askbox.environment import Environment
+from askbox.errors import AskboxError
+from askbox.files import write_atomically
+from askbox.jobs.dispatch import Dispatcher
+from askbox.jobs.kinds import Performer
+from askbox.label_config.interface import parse
+from askbox.label_config.state import MARK, read_state
+from askbox.logs import project_log
+from askbox.ml_backend import metrics
+from askbox.ml_backend.client import Studio
+from askbox.ml_backend.project import Project
+from askbox.ml_backend.queue import Version
+from askbox.ml_backend.registration import address_file
+from askbox.ml_backend.status import report_activity
+from askbox.ml_backend.watch import Stopped, Watch
+
+MIN_PAUSE_SECONDS = 1  # however many webhooks arrive
+EXPECTED = (AskboxError, OSError, sqlite3.OperationalError)  # the last two come with a full disk
+
+
+class Supervisor(threading.Thread):
+    def __init__(self, studio: Studio, environment: Environment, networks: Pretrained) -> None:
+        super().__init__(name="askbox-supervisor", daemon=True)
+        self.studio, self.environment, self.networks = studio, environment, networks
+        self.dispatcher = Dispatcher(Performer(studio, environment, networks))
+        self.watches: dict[int, Watch] = {}
+        self.url: str | None = None  # where `connect` can find the backend
+        self._woken, self._stopping = threading.Event(), threading.Event()
+        self._errors: dict[int | None, str | None] = {}
+
+    def model_version(self, project_id: int | None) -> str:
+        watch = self.watches.get(project_id or 0)
+        return str(
+            Version.parse(watch.project.fields["model_version"] if watch else None) or Version(0)
+        )
+
+    def notice_event(self, project_id: int | None, action: object) -> None:
+        if action == "START_TRAINING" and (watch := self.watches.get(project_id or 0)):
+            watch.is_requested = True
+        self._woken.set()
+
+    def notice_extra_params(self, project_id: int | None, extra_params: object) -> None:
+        """Only a change counts: reading the model settings makes Label Studio send them again."""
+        watch = self.watches.get(project_id or 0)
+        if watch and watch.extra_params != extra_params:
+            watch.extra_params, watch.settings_edited = extra_params, True
+            self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._woken.set()
+        self.join()
+        with suppress(*EXPECTED):
+            address_file(self.studio).unlink(missing_ok=True)
+            for watch in self.watches.values():
+                report_activity(watch.project, None)
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.clear()
+            try:
+                busy = self.poll()
+                self._report(None, None)
+            except Stopped:
+                return
+            except Exception as error:  # the thread must outlive any outage
+                busy = False
+                self._report(None, error)
+            if not busy:
+                self._stopping.wait(MIN_PAUSE_SECONDS)
+                self._woken.wait(max(self.environment.askbox_poll_seconds - MIN_PAUSE_SECONDS, 0))
+
+    def poll(self) -> bool:
+        """One look at every connected project. Returns whether features are still missing."""
+        if self.url and not address_file(self.studio).exists():
+            write_atomically(address_file(self.studio), self.url.encode())
+        configs = {n: config for n, config in self.studio.project_configs() if MARK in config}
+        metrics.POLLED.set_to_current_time()
+        for number in self.watches.keys() - configs.keys():
+            self._drop(number)
+        busy = False
+        for number, config in configs.items():
+            try:
+                busy |= self._step(number, config)
+            except Timeout:
+                continue  # a command is at work on this project
+            except Stopped:
+                raise
+            except Exception as error:  # one project's trouble must not stall the others
+                self._report(number, error)
+        return busy
+
+    def _step(self, number: int, config: str) -> bool:
+        state = read_state(parse(config))
+        if state is None or not state.connected:
+            self._drop(number)
+            return False
+        if number not in self.watches:
+            project = Project(self.studio, number, self.environment)
+            self.watches[number] = Watch(project, self.dispatcher, self._stopping)
+        watch = self.watches[number]
+        busy = watch.step()
+        if not watch.failures:
+            self._report(number, None)
+        if watch.due_since is not None:
+            self._woken.set()
+        return busy
+
+    def _drop(self, number: int) -> None:
+        self.watches = {n: watch for n, watch in self.watches.items() if n != number}
+        metrics.forget(number)
+
+    def _report(self, project_id: int | None, error: Exception | None) -> None:
+        """Logs a failure once, not on every poll, and shows it in the project's status."""
+        is_expected = isinstance(error, EXPECTED)
+        message = (str if is_expected else repr)(error) if error else None
+        metrics.ERRORS.inc(error is not None)
+        if self._errors.get(project_id, "") == message:
+            return
+        self._errors[project_id] = message
+        if error:
+            project_log(project_id).error("%s", message, exc_info=not is_expected)
+        if project_id in self.watches:
+            with suppress(*EXPECTED):
+                self.watches[project_id].project.ledger.set_note("last_error", message)

@@ -1,0 +1,61 @@
+"""What keeps a large pool affordable."""
+
+import os
+import random
+from types import SimpleNamespace
+
+import faiss
+import numpy as np
+import pytest
+import torch
+
+from askbox.detector.cache import read_entry, trim, write_entry
+from askbox.ml_backend.prefetch import FRESH_PER_ROUND, READY, images_to_prepare
+from askbox.selectors import neighbours
+from askbox.settings import Settings
+from askbox.situation import Situation
+
+
+def test_the_cache_keeps_under_its_cap_and_keeps_what_is_in_use(tmp_path):
+    random.seed(0)
+    paths, entry = [tmp_path / "v1" / "a" / f"{i}.safetensors" for i in range(500)], torch.ones(250)
+    for age, path in enumerate(paths):
+        write_entry(path, {"x": entry}, max_bytes=200_000)
+        os.utime(path, (age, age))
+        assert read_entry(paths[0])
+    assert 150_000 < sum(path.stat().st_size for path in paths if path.exists()) <= 200_000
+    assert (paths[1].exists(), paths[-1].exists()) == (False, True)
+
+
+def test_only_old_temporary_files_are_removed(tmp_path):
+    old, new = (tmp_path / "v1" / "a" / f".{name}.tmp" for name in ("old", "new"))
+    old.parent.mkdir(parents=True)
+    for path in (old, new):
+        path.touch()
+    os.utime(old, (0, 0))
+    trim(tmp_path, 1e9)
+    assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_a_large_pool_is_prepared_in_bounded_chunks_until_all_of_it_was_seen():
+    situation, cached, seen = Situation(["a"], range(5000), [], Settings()), [], set()
+    store = SimpleNamespace(images=SimpleNamespace(digest=lambda i: "x" if i in seen else None))
+    sizes = []
+    while len(seen) < 5000:
+        store.has = lambda image, _, kept=frozenset(cached[-READY:]): image in kept
+        chunk = images_to_prepare(situation, store, None)
+        cached += chunk
+        seen.update(chunk)
+        sizes.append(len(chunk))
+    assert sizes == [READY + FRESH_PER_ROUND, *[FRESH_PER_ROUND] * 6]
+
+
+@pytest.mark.parametrize("spread", [0.2, 5])
+def test_the_neighbour_search_keeps_its_recall_on_any_data(spread, monkeypatch):
+    monkeypatch.setattr(neighbours, "MAX_EXACT", 0)
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(300, 32))[rng.integers(300, size=6000)]
+    vectors = (centres + spread * rng.normal(size=centres.shape)).astype(np.float32)
+    found, exact = neighbours.nearest_neighbours(vectors, 5), faiss.knn(vectors, vectors, 5)[1]
+    assert (found[:, :, None] == exact[:, None, 1:]).any(1).mean() >= 0.95
+    assert (neighbours._approximate_index(vectors, 5) is not None) == (spread < 1)
