@@ -11,7 +11,7 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 screenshots: install
-	$(BIN)/pytest tests/live/test_browser.py tests/live/test_templates.py
+	$(BIN)/pytest $(patsubst %,tests/live/test_%.py,browser dashboard templates)
 	cp $(patsubst %,screenshots/%.png,instructions grid clicks dashboard) docs/images
 
 lint: install

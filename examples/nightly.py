@@ -13,7 +13,10 @@ from label_studio_sdk import LabelStudio
 import askbox
 
 number, folder, image = sys.argv[1:]
-project = askbox.Project(LabelStudio(base_url=os.environ["LABEL_STUDIO_URL"]), int(number))
+client = LabelStudio(
+    base_url=os.environ["LABEL_STUDIO_URL"], api_key=os.environ["LABEL_STUDIO_API_KEY"]
+)
+project = askbox.Project(client, int(number))
 
 detector = askbox.Detector.load(project.train())
 synced = project.sync(folder, "yolo")

@@ -17,7 +17,9 @@ CONFIG = """<View>
   <Image name="image" value="$image"/>
 </View>"""
 
-client = LabelStudio(base_url=os.environ["LABEL_STUDIO_URL"])
+client = LabelStudio(
+    base_url=os.environ["LABEL_STUDIO_URL"], api_key=os.environ["LABEL_STUDIO_API_KEY"]
+)
 created = client.projects.create(title="From a dataset", label_config=CONFIG)
 project = askbox.Project(client, created.id)
 

@@ -77,6 +77,12 @@ def own_part(root: Element) -> Element:
     return root if wrapper is None else wrapper
 
 
+def data_keys(root: Element) -> set[str]:
+    """Those that Label Studio demands of every task."""
+    values = (tag.get("value", "") for tag in own_part(root).iter(etree.Element) if tag.get("name"))
+    return {value[1:] for value in values if value.startswith("$")}
+
+
 def read_interface(root: Element) -> Interface:
     own = own_part(root)
     images = {image.get("name", ""): image for image in find(own, "Image")}

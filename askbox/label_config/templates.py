@@ -67,13 +67,15 @@ def wrap(config: str, state: State) -> str:
     _pin_hotkeys(theirs)
     _pin_categories(theirs)
     interface = read_interface(theirs)
-    ours, heading = views.templates(interface), []
+    ours, point = views.templates(interface), views.smart_point(interface)
     if state.connected:
         theirs.attrib.update(views.IN_BOX_MODE)
         heading = [] if find(theirs, "Header") else [views.box_heading(interface)]
+        parts = [point, *heading, theirs]  # Auto-Annotation starts with the first smart tool
     else:  # Label Studio refuses a config without the tags that stored answers use
         ours.set("style", "display:none")
-    return _text(E.View(state.comment(), *heading, theirs, ours))
+        parts = [theirs, point]
+    return _text(E.View(state.comment(), *parts, ours))
 
 
 def categories(config: str) -> list[tuple[int, str]]:

@@ -69,13 +69,18 @@ def box_heading(interface: Interface) -> Element:
     return E.View(E.Header(value=text, size="4"), className=names.ADDED_VIEW, **IN_BOX_MODE)
 
 
+def smart_point(interface: Interface) -> Element:
+    """Auto-Annotation's click."""
+    point = E.KeyPoint(name=names.SMART_POINT, toName=interface.image, smartOnly="true")
+    return E.View(point, className=names.ADDED_VIEW, style="display:none")
+
+
 def templates(interface: Interface) -> Element:
     # Without a hotkey of its own, a mode would be dealt one that people press.
     modes = [E.Choice(value=mode, hotkey=f"ctrl+alt+shift+{6 + i}") for i, mode in enumerate(MODES)]
     return E.View(
         E.View(
             E.Choices(*modes, name=names.MODE, toName=interface.image),
-            E.KeyPoint(name=names.SMART_POINT, toName=interface.image, smartOnly="true"),
             style="display:none",
         ),
         _clicks(interface),

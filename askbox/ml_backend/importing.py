@@ -13,7 +13,7 @@ from askbox.exports.pictures import portable
 from askbox.images import content_digest, read_image_file
 from askbox.imports.finder import folded
 from askbox.imports.items import Dataset, Item
-from askbox.label_config.interface import Interface
+from askbox.label_config.interface import Interface, data_keys, parse
 from askbox.label_config.own_tasks import KEY, TASK_FORMAT
 from askbox.label_config.predictions import Json, rectangle
 from askbox.label_config.templates import with_classes
@@ -46,7 +46,8 @@ class _Upload:
 def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported:
     with project.lock("import"):
         project.reload()
-        if others := project.fields["data_types"].keys() - {project.interface.image_key}:
+        needed = data_keys(parse(project.fields["label_config"]))
+        if others := needed - {project.interface.image_key}:
             raise AskboxError(
                 f"The tasks of project {project.id} also need {', '.join(sorted(others))}, "
                 "which a dataset does not hold."

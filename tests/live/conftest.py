@@ -31,16 +31,16 @@ def open_server(fresh_studio_dir):
 
 
 @pytest.fixture
-def site(open_server, shapes, monkeypatch, brief_training):
+def site(open_server, shapes, networks, monkeypatch, brief_training):
     """A Label Studio that may call a backend on loopback."""
-    with Site(open_server, shapes, monkeypatch) as site:
+    with Site(open_server, shapes, networks, monkeypatch) as site:
         yield site
 
 
 @pytest.fixture
-def guarded_site(fresh_studio_dir, shapes, monkeypatch):
+def guarded_site(fresh_studio_dir, shapes, networks, monkeypatch, brief_training):
     """A Label Studio with its default network guard."""
     with local_studio(fresh_studio_dir(), free_port(), network_guard=True) as local:
         local.wait_until_ready()
-        with Site(local, shapes, monkeypatch) as site:
+        with Site(local, shapes, networks, monkeypatch) as site:
             yield site

@@ -21,7 +21,7 @@ def open_editor(local, person):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(60_000)
         expect.set_options(timeout=90_000)
         # Label Studio's pages load outside scripts, and its tips make the server call out.
         page.route(

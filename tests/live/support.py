@@ -1,5 +1,4 @@
 import json
-import re
 import secrets
 import signal
 import subprocess
@@ -13,6 +12,7 @@ from askbox.environment import Environment
 from askbox.label_config.templates import new_config
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
+from askbox.ml_backend.server import listen, running_backend
 from askbox.studio import folder
 from benchmarks.api_annotator import ApiAnnotator
 from benchmarks.live_loop import ASKBOX
@@ -62,9 +62,9 @@ def running(*arguments, until):
 class Site(ExitStack):
     """A Label Studio that the askbox commands point at. It deletes the projects that it made."""
 
-    def __init__(self, local, truth, monkeypatch):
+    def __init__(self, local, truth, networks, monkeypatch):
         super().__init__()
-        self.local, self.truth = local, truth
+        self.local, self.truth, self.networks = local, truth, networks
         monkeypatch.setenv("LABEL_STUDIO_URL", local.url)
         monkeypatch.setenv("LABEL_STUDIO_API_KEY", local.login.token)
         self.environment = Environment.load()
@@ -103,9 +103,11 @@ class Site(ExitStack):
         return person
 
     def serve(self):
-        """Returns the backend's URL."""
-        output = self.enter_context(running("serve", "--port", 0, until="listening"))
-        return re.search(r"listening on (\S+)", output)[1]
+        """In this process, which has the networks loaded. Returns the backend's URL."""
+        listener = listen("127.0.0.1", 0, self.environment)
+        return self.enter_context(
+            running_backend(listener, self.studio, self.environment, self.networks)
+        )
 
     def colleague(self):
         """Another user, who joins by invitation and works with a personal access token."""

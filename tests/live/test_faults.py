@@ -17,7 +17,7 @@ from askbox.environment import Environment
 from askbox.errors import AskboxError
 from askbox.jobs.board import Board
 from askbox.label_config.own_tasks import read_marker
-from askbox.ml_backend import schedule
+from askbox.ml_backend import client, schedule
 from askbox.ml_backend.app import create_app
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.publish import publish
@@ -128,7 +128,9 @@ def test_label_studio_fails_in_mid_publication(scene, fault, monkeypatch):
         if is_question_import(request) or scene.relay.fault is not begin:
             scene.relay.fault = fail
             if fault == "slow":  # the questions arrive, and the reply does not
+                monkeypatch.setattr(client, "TIMEOUT", httpx.Timeout(0.3))
                 scene.relay.forward(request)
+                time.sleep(1)
             return httpx.Response(fault) if isinstance(fault, int) else None
         return scene.relay.forward(request)
 
@@ -138,6 +140,7 @@ def test_label_studio_fails_in_mid_publication(scene, fault, monkeypatch):
     assert rounds(scene.project) == 0
     assert "Label Studio" in scene.project.ledger.note("last_error")
     scene.relay.fault = None
+    monkeypatch.setattr(client, "TIMEOUT", httpx.Timeout(120))
     scene.until_round()
     assert scene.project.ledger.note("last_error") is None
     scene.check()
@@ -174,14 +177,14 @@ def test_corrupt_files_and_then_no_home_at_all(scene, tmp_path):
 
 def test_lost_repeated_and_reordered_webhooks(scene):
     scene.until_round()  # no webhook came at all
-    client, project = create_app(scene.backend).test_client(), {"id": scene.project.id}
+    web, project = create_app(scene.backend).test_client(), {"id": scene.project.id}
     for action in ["ANNOTATIONS_DELETED", "ANNOTATION_UPDATED", *["ANNOTATION_CREATED"] * 2]:
         body = {"action": action, "project": project, "annotations": [{"id": 1}]}
-        assert client.post("/webhook", json=body).status_code == 201
+        assert web.post("/webhook", json=body).status_code == 201
         scene.poll()
     assert rounds(scene.project) == 1
     scene.check()
-    metrics = client.get("/metrics").text
+    metrics = web.get("/metrics").text
     assert f'askbox_answers{{kind="boxes",project="{scene.project.id}"}} {TAUGHT}' in metrics
 
 
