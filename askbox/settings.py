@@ -117,7 +117,7 @@ class Settings(BaseModel):
 
 def as_text(value: object) -> str:
     """A setting's value, as one would type it."""
-    return "auto" if value is None else str(value).lower()
+    return "auto" if value is None else str(value).lower().removesuffix(".0")
 
 
 def setting_name(typed: str) -> str:

@@ -1,8 +1,13 @@
 """A simulated annotator that works through Label Studio's next-task API, as the editor does."""
 
+import secrets
+import time
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote
+
+import httpx
+from label_studio_sdk import LabelStudio
 
 from askbox.answers import Answer, Ask, Box, Kind
 from askbox.label_config import interface as names
@@ -93,7 +98,7 @@ class ApiAnnotator:
         body = {
             "result": [
                 item if item["type"] == "choices" else item | size
-                for item in self._result(served, answers)
+                for item in self.result(served, answers)
             ],
             "parent_prediction": served.prediction and served.prediction["id"],
         }
@@ -105,7 +110,7 @@ class ApiAnnotator:
             "POST", f"tasks/{served.task}/annotations/", {"result": [], "was_cancelled": True}
         )
 
-    def _result(self, served: Served, answers: list[Answer]) -> list[Json]:
+    def result(self, served: Served, answers: list[Answer]) -> list[Json]:
         given, answer = served.prediction["result"] if served.prediction else [], answers[0]
         if served.ask.tiles:
             wrong = [names.TILE.format(i) for i, each in enumerate(answers) if each.denied]
@@ -152,3 +157,24 @@ class ApiAnnotator:
                 "rectanglelabels": [self.classes[box.label or 0]],
             },
         }
+
+
+def colleague(admin: Studio) -> Studio:
+    """Another user, who joins by invitation and works with a personal access token."""
+    token = sign_up(str(admin.url.join(admin.call("GET", "invite")["invite_url"])))
+    return Studio(LabelStudio(base_url=str(admin.url), api_key=token))
+
+
+def sign_up(url: str) -> str | None:
+    """The new user's personal access token, or None if they were turned away."""
+    with httpx.Client() as browser:
+        browser.get(url)
+        form = {
+            "email": f"colleague-{time.time_ns()}@example.com",
+            "password": secrets.token_urlsafe(),
+            "csrfmiddlewaretoken": browser.cookies["csrftoken"],
+            "how_find_us": "Other",
+        }
+        browser.post(url, data=form)
+        headers = {"X-CSRFToken": browser.cookies["csrftoken"]}
+        return browser.post(httpx.URL(url).join("/api/token/"), headers=headers).json().get("token")

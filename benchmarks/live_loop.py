@@ -15,6 +15,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +33,7 @@ from askbox.selectors.costs import PROFILES
 from askbox.simulation.dataset import Split
 from askbox.simulation.scoring import accuracy_figures, detect_all
 from askbox.studio import folder
-from askbox.studio.process import local_studio
+from askbox.studio.process import LocalStudio, local_studio
 from benchmarks.api_annotator import ApiAnnotator
 
 ASKBOX = [sys.executable, "-m", "askbox"]
@@ -41,6 +43,29 @@ ROUND_TIMEOUT_SECONDS = 900
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def scratch_studio() -> Iterator[LocalStudio]:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        local_studio(Path(scratch), free_port()) as local,
+    ):
+        local.wait_until_ready()
+        os.environ.update(LABEL_STUDIO_URL=local.url, LABEL_STUDIO_API_KEY=local.login.token)
+        yield local
+
+
+@contextmanager
+def backend() -> Iterator[str]:
+    """Yields its URL."""
+    command = [*ASKBOX, "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            yield next(line.split()[4] for line in process.stdout if "listening" in line)
+        finally:
+            process.terminate()
 
 
 def wait_for_round(project: Project, number: int) -> None:
@@ -82,22 +107,17 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     readable(project.work.urls, feature_store(project, pretrained), Recipe(), track, {})
 
     person = ApiAnnotator(project, pool)
-    command = [*ASKBOX, "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as backend:
-        try:
-            assert backend.stdout and any(b"listening" in line for line in backend.stdout)
-            started = time.monotonic()
-            subprocess.run([*ASKBOX, "connect", str(project.id)], check=True)
-            first = person.next()
-            assert first and first.prediction
-            first_task_seconds = time.monotonic() - started
-            if settings:
-                subprocess.run([*ASKBOX, "settings", str(project.id), *settings], check=True)
-            project.reload()
-            answers = label(project, person, hours)
-            subprocess.run([*ASKBOX, "train", str(project.id)], check=True)
-        finally:
-            backend.terminate()
+    with backend():
+        started = time.monotonic()
+        subprocess.run([*ASKBOX, "connect", str(project.id)], check=True)
+        first = person.next()
+        assert first and first.prediction
+        first_task_seconds = time.monotonic() - started
+        if settings:
+            subprocess.run([*ASKBOX, "settings", str(project.id), *settings], check=True)
+        project.reload()
+        answers = label(project, person, hours)
+        subprocess.run([*ASKBOX, "train", str(project.id)], check=True)
 
     model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
     assert model
@@ -119,17 +139,9 @@ def main() -> None:
     parser.add_argument("settings", nargs="*", metavar="NAME=VALUE")
     parser.add_argument("--hours", type=float, default=2)
     arguments = parser.parse_intermixed_args()
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        local_studio(Path(scratch), free_port()) as local,
-    ):
-        local.wait_until_ready()
-        os.environ.update(LABEL_STUDIO_URL=local.url, LABEL_STUDIO_API_KEY=local.login.token)
-        print(
-            json.dumps(
-                run(arguments.dataset, arguments.hours, arguments.settings, local.files), indent=2
-            )
-        )
+    with scratch_studio() as local:
+        figures = run(arguments.dataset, arguments.hours, arguments.settings, local.files)
+    print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from rich.console import Console
@@ -35,4 +36,5 @@ def _printable(text: str) -> str:
 
 class ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(self.format(record))
+        with suppress(OSError):  # a log on a full disk must not stop the work
+            warn(self.format(record))

@@ -47,12 +47,22 @@ def serve(
             _wait()
 
 
-def worker() -> None:
+def worker(
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that a worker runs on this host.")
+    ] = False,
+) -> None:
     """Take feature extraction and training off a backend, through ASKBOX_REDIS_URL."""
+    environment = Environment.load()
+    if (board := Board.of(environment)) is None:
+        raise AskboxError("Set ASKBOX_REDIS_URL. Without it, `askbox serve` needs no worker.")
+    if check:
+        if socket.gethostname() not in {
+            name.rpartition("-")[0] for name in board.checked_workers()
+        }:
+            raise AskboxError("No worker runs on this host.")
+        return
     with until_interrupted():
-        environment = Environment.load()
-        if (board := Board.of(environment)) is None:
-            raise AskboxError("Set ASKBOX_REDIS_URL. Without it, `askbox serve` needs no worker.")
         studio = Studio.from_environment(environment)
         from askbox.jobs.kinds import Performer
         from askbox.jobs.worker import Worker

@@ -42,6 +42,7 @@ class Saving:
     images: int
     objects: int
     by_hand: float  # hours
+    spent: float  # hours; an answer without a timing counts at the same prices
 
 
 def class_rows(
@@ -97,7 +98,11 @@ def saving(situation: Situation) -> Saving:
         len((each.drawn or each.clicks or ()) if each.is_complete else each.confirmed)
         for each in known
     )
-    return Saving(images, objects, (images * costs.scan + objects * costs.draw) / 3600)
+    count = costs.spent if situation.settings.measure_costs else costs.of
+    spent = sum(map(count, [*situation.answers, *situation.overruled]))
+    return Saving(
+        images, objects, (images * costs.scan + objects * costs.draw) / 3600, spent / 3600
+    )
 
 
 def chart(rounds: Sequence[RoundRecord], target: float) -> str | None:

@@ -5,7 +5,7 @@ its lease on a job. So a killed process, and a Redis that restarts empty, need n
 Jobs are JSON and name no code, so access to Redis does not let anyone run a program.
 """
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from askbox.environment import Environment
 from askbox.errors import AskboxError
@@ -47,6 +47,13 @@ class Board:
         if gone := [name for name, activity in doing.items() if activity is None]:
             self.redis.srem(WORKERS, *gone)
         return {name: activity for name, activity in doing.items() if activity is not None}
+
+    def checked_workers(self) -> list[str]:
+        """For a diagnosis: it raises AskboxError instead."""
+        try:
+            return list(self.workers())
+        except RedisError as error:
+            raise AskboxError(f"{error} Start Redis, or correct ASKBOX_REDIS_URL.") from error
 
     def announce(self, worker: str, activity: str, job: str | None) -> None:
         self.redis.set(_key("worker", worker), activity, ex=LEASE_SECONDS)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from redis import RedisError
-
 from askbox.environment import Environment, home
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.jobs.board import Board
@@ -93,11 +91,7 @@ def _weights(environment: Environment) -> str:
 
 def _redis(environment: Environment) -> str:
     board = Board.of(environment)
-    try:
-        workers = board and board.workers()
-    except RedisError as error:
-        raise AskboxError(f"{error} Start it, or correct ASKBOX_REDIS_URL.") from error
-    if not workers:
+    if not (workers := board and board.checked_workers()):
         raise AskboxError("It has no worker, so the backend works alone. Start `askbox worker`.")
     return f"workers: {', '.join(workers)}"
 

@@ -12,6 +12,7 @@ from askbox.selectors.costs import Costs
 RECENT = 3000  # answers
 TASK_SPREAD = 0.4  # of the log of a task's time; beyond it, a task counts less and less
 PROFILE_SPREAD = 0.6  # likewise, of how far a team's prices lie from the profile's
+PROFILE_VOTES = 4  # so that the first few tasks cannot set a price alone
 MIN_SECONDS = 0.1
 
 
@@ -29,7 +30,8 @@ def measured_costs(answers: Sequence[Answer], profile: Costs) -> Costs:
 
     def misfit(log_factors: Floats) -> Floats:
         expected = np.log(actions @ (start * np.exp(log_factors)))
-        return np.concatenate([(expected - taken) / TASK_SPREAD, log_factors / PROFILE_SPREAD])
+        strays = [log_factors / PROFILE_SPREAD] * PROFILE_VOTES
+        return np.concatenate([(expected - taken) / TASK_SPREAD, *strays])
 
     fitted = least_squares(misfit, np.zeros(len(start)), loss="soft_l1").x
     return Costs(*(start * np.exp(fitted)).tolist())

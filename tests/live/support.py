@@ -1,12 +1,8 @@
 import json
-import secrets
 import signal
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-
-import httpx
-from label_studio_sdk import LabelStudio
 
 from askbox.environment import Environment
 from askbox.label_config.templates import new_config
@@ -108,23 +104,3 @@ class Site(ExitStack):
         return self.enter_context(
             running_backend(listener, self.studio, self.environment, self.networks)
         )
-
-    def colleague(self):
-        """Another user, who joins by invitation and works with a personal access token."""
-        token = sign_up(self.local.url + self.studio.call("GET", "invite")["invite_url"])
-        return Studio(LabelStudio(base_url=self.local.url, api_key=token))
-
-
-def sign_up(url):
-    """The new user's personal access token, or None if they were turned away."""
-    with httpx.Client() as browser:
-        browser.get(url)
-        form = {
-            "email": f"colleague-{time.time_ns()}@example.com",
-            "password": secrets.token_urlsafe(),
-            "csrfmiddlewaretoken": browser.cookies["csrftoken"],
-            "how_find_us": "Other",
-        }
-        browser.post(url, data=form)
-        headers = {"X-CSRFToken": browser.cookies["csrftoken"]}
-        return browser.post(httpx.URL(url).join("/api/token/"), headers=headers).json().get("token")

@@ -7,6 +7,7 @@ import httpx
 from askbox.answers import Kind
 from askbox.label_config.templates import with_classes
 from askbox.ml_backend.queue import Queue
+from benchmarks import api_annotator
 from tests.commands import askbox, refusal
 from tests.live.support import eventually, rounds, running, status
 
@@ -107,7 +108,7 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
     # Two annotators share the ranking, and never a task.
     project.sync()
     ranked = list(Queue.of(project).remaining(project))
-    colleague = site.annotator(project, user=site.colleague())
+    colleague = site.annotator(project, user=api_annotator.colleague(site.studio))
     for turn in (0, 2):
         mine, theirs = person.next(), colleague.next()
         assert [mine.task, theirs.task] == ranked[turn : turn + 2]

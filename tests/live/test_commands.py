@@ -11,10 +11,10 @@ from askbox.environment import Environment
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
 from askbox.studio.process import local_studio
-from benchmarks.api_annotator import ApiAnnotator
+from benchmarks.api_annotator import ApiAnnotator, colleague, sign_up
 from benchmarks.live_loop import free_port
 from tests.commands import refusal
-from tests.live.support import PATIENCE_SECONDS, running, sign_up, status
+from tests.live.support import PATIENCE_SECONDS, running, status
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -73,7 +73,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
 
     monkeypatch.setenv("ASKBOX_ENCODER", str(tmp_path))
     assert "Cannot load the weights" in refusal("serve", "--port", 0)
-    personal = site.colleague()._wrapper._tokens_client._api_key
+    personal = colleague(site.studio)._wrapper._tokens_client._api_key
     for token in ("wrong", personal[:-4] + "AAAA"):
         monkeypatch.setenv("LABEL_STUDIO_API_KEY", token)
         line = refusal("status", project.id)
@@ -84,7 +84,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
 
 def test_a_personal_token_reads_tasks_and_images_and_is_renewed(site, shapes):
     project = site.project(images=1)
-    project.studio = site.colleague()
+    project.studio = colleague(site.studio)
     project.sync()
     (image,) = project.work.urls
     first = project.studio.credentials()

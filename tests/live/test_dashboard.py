@@ -16,7 +16,7 @@ def test_auto_annotation_and_the_dashboard(site, monkeypatch):
     project = site.project(images=20)
     backend = site.serve()
     askbox("connect", project.id)
-    askbox("settings", project.id, "teach_objects=8", "round_minutes=600", "mirror=false")
+    askbox("settings", project.id, "teach_objects=8", "round_minutes=600", "measure_costs=false")
     person = site.teach(project)
     eventually(lambda: rounds(project), "the first round")
     for _ in range(8):
