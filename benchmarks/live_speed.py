@@ -143,12 +143,12 @@ def syncing(local: LocalStudio, pool: Split) -> None:
     assert len(project.work.answers) == ANSWERED + CHANGED
     kept = project.ledger.path.stat().st_size / LARGE
     print(
-        f"Sync: {again:.1f} s; a full read {full:.0f} s; {full / again:.0f} times; {kept:.0f} B a task"
+        f"Sync: {again:.1f} s; in full {full:.0f} s; {full / again:.0f} times; {kept:.0f} B a task"
     )
 
 
 def cold_start(local: LocalStudio, _: Split) -> None:
-    """Generated images, so that no features are cached. The annotators take the hq profile's time."""
+    """Generated images, so that no features are cached. Answers take the hq profile's time."""
     pool = Split.load(write_sample(local.folder / "cold", str(time.time_ns()), COLD_PICTURES))
     project = project_of(local, pool, COLD, 0)
     team = [ApiAnnotator(project, pool, seed, colleague(project.studio)) for seed in range(TEAM)]
@@ -167,9 +167,7 @@ def cold_start(local: LocalStudio, _: Split) -> None:
         until = time.monotonic() + 60 * COLD_MINUTES
         ranked = [each for own in people.map(work, team, [until] * TEAM) for each in own]
     rounds = [round(record.seconds) for record in project.ledger.rounds()]
-    print(
-        f"Cold: connected in {seconds:.0f} s; {sum(ranked)} of {len(ranked)} tasks ranked; {rounds=}"
-    )
+    print(f"Cold: connect {seconds:.0f} s; {sum(ranked)} of {len(ranked)} tasks ranked; {rounds=}")
 
 
 BENCHMARKS = {"round": one_round, "sync": syncing, "cold": cold_start}
