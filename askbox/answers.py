@@ -79,3 +79,4 @@ class Answer:
     purpose: Purpose = Purpose.LEARN
     audited: tuple[Box, ...] = ()  # what an audit showed
     seconds: float | None = None  # by the annotator's own clock
+    is_ground_truth: bool = False

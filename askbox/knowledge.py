@@ -23,6 +23,7 @@ class Knowledge:
     denied: list[Box] = field(default_factory=list)
     reviewed: list[Box] = field(default_factory=list)  # shown for a second look
     corrections: int = 0  # second looks that changed something
+    is_ground_truth: bool = False  # the drawn boxes
 
     @property
     def is_complete(self) -> bool:
@@ -30,12 +31,14 @@ class Knowledge:
 
 
 def gather(answers: Iterable[Answer]) -> dict[int, Knowledge]:
-    """Merges answers, oldest first. Only a second look can overrule drawn boxes."""
+    """Merges answers, oldest first. A second look can correct drawn boxes, but no ground truth."""
     known: dict[int, Knowledge] = defaultdict(Knowledge)
     for answer in answers:
         image = known[answer.image]
+        if image.is_ground_truth and not (answer.kind is Kind.BOXES and answer.is_ground_truth):
+            continue
         if answer.kind is Kind.BOXES:
-            known[answer.image] = Knowledge(drawn=answer.boxes)
+            known[answer.image] = Knowledge(answer.boxes, is_ground_truth=answer.is_ground_truth)
         elif answer.purpose is Purpose.SECOND_LOOK and image.is_complete:
             _correct(image, answer)
         elif image.drawn is not None:

@@ -26,13 +26,14 @@ from askbox.selectors.mix import Mix
 from askbox.selectors.planner import Planner
 from askbox.selectors.policies import POLICIES
 from askbox.selectors.switches import gains, hard_switch
+from askbox.selectors.teaching import shuffled, training_sample
 from askbox.situation import Situation
 from askbox.validation import validate
 
 
 @dataclass(frozen=True)
 class Lesson:
-    known: dict[int, Knowledge]  # the answers whose images could be read
+    known: dict[int, Knowledge]  # what was trained on
     trained: Trained
     evidence: Evidence
     gains: list[float]  # as the hard switch saw them
@@ -43,7 +44,7 @@ class Lesson:
         return Mix(
             situation.settings.changed({"hard_switch": self.hard_switch}),
             self.evidence,
-            Tally.of(self.known, situation.answers, len(situation.classes)),
+            Tally.of(situation.known, situation.answers, len(situation.classes)),
             situation.round_seconds,
             situation.costs,
         )
@@ -87,7 +88,7 @@ def choose(
     pool = readable(pool, store, model.recipe, track, lesson.unreadable)
     found, signatures = observe(model, store, pool, track)
 
-    asked, click_boxes = asked_boxes(situation, known), lesson.open_click_boxes(situation)
+    asked, click_boxes = asked_boxes(situation), lesson.open_click_boxes(situation)
     uses_cem = mix.policy.questions == "cem" and not mix.is_finishing
     planner = Planner(
         mix,
@@ -108,6 +109,10 @@ def choose(
         objects = {i: each.drawn for i, each in known.items() if each.drawn is not None}
         asks += second_looks(situation, model, objects | click_boxes, asked, store, track)
     images = [replace(ask, boxes=model.calibrated(ask.boxes)) for ask in planner.images()]
+    if not mix.policy.only_questions:  # while few features are ready, random images fill the queue
+        taken = {*found, *lesson.unreadable, *situation.skipped_images}
+        unseen = shuffled(set(situation.incomplete) - taken, mix.settings.seed)
+        images += [Ask(mix.image_kind, i) for i in unseen[: mix.queue_length - len(images)]]
     if mix.is_finishing:
         queued = replace(situation, pending=[*situation.pending, *asks])
         return asks + Finisher(queued, mix, click_boxes).plan(images)
@@ -118,7 +123,8 @@ def learn(
     situation: Situation, store: FeatureStore, track: Track, unreadable: dict[int, str]
 ) -> tuple[dict[int, Knowledge], Trained]:
     """Trains on the answers whose images can be read, and notes the others in `unreadable`."""
-    boxed = [image for image, each in situation.known.items() if each.drawn]
+    sample = training_sample(situation.known, situation.round)
+    boxed = [image for image in sample if situation.known[image].drawn]
     boxed = readable(boxed, store, Recipe(), track, unreadable)
     if not boxed:
         cause = f" that can be read ({next(iter(unreadable.values()))})" if unreadable else ""
@@ -128,7 +134,5 @@ def learn(
         store,
         situation.settings.proposer == "auto",
     )
-    known = {
-        i: situation.known[i] for i in readable(situation.known, store, recipe, track, unreadable)
-    }
+    known = {i: situation.known[i] for i in readable(sample, store, recipe, track, unreadable)}
     return known, train(situation.classes, known, store, recipe, situation.settings, track)

@@ -74,11 +74,12 @@ def readable(
     return [image for image in images if image not in unreadable]
 
 
-def asked_boxes(situation: Situation, known: Mapping[int, Knowledge]) -> dict[int, list[Box]]:
+def asked_boxes(situation: Situation) -> dict[int, list[Box]]:
     """The boxes of every question so far, whatever came of it."""
-    asked = defaultdict(
-        list, {i: each.confirmed + each.denied + each.reviewed for i, each in known.items()}
-    )
+    asked: dict[int, list[Box]] = defaultdict(list)
+    for answer in situation.answers:
+        if answer.kind.is_question:
+            asked[answer.image] += answer.boxes + answer.denied
     for ask in (*situation.pending, *situation.skipped):
         if ask.kind.is_question:
             asked[ask.image] += ask.boxes

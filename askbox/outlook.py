@@ -31,6 +31,6 @@ def outlook(
     change = f"the second half of the time brought {gain:+.1f} ± {margin:.1f} mAP"
     if gain - margin > 0 and gain >= WORTH_DOUBLING:
         return f"Go on: {change}."
-    if gain < WORTH_DOUBLING and error <= WORTH_DOUBLING:
+    if gain + error < WORTH_DOUBLING and error <= WORTH_DOUBLING:
         return f"More labelling has stopped paying: {change}."
     return f"Too few images are boxed to tell whether labelling still pays: {change}."

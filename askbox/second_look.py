@@ -41,6 +41,7 @@ def second_looks(
     found = (sum(each.corrections for each in known.values()) + 1) / (looks + 2)
     seconds = ROUND_SHARE * situation.round_seconds * min(found / ENOUGH_FOUND, 1)
     seconds -= costs.pick * sum(ask.purpose is Purpose.SECOND_LOOK for ask in situation.pending)
+    objects = {image: each for image, each in objects.items() if not known[image].is_ground_truth}
     if len(objects) < MIN_IMAGES or seconds <= 0:
         return []
 

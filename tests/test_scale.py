@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 import torch
 
+from askbox.answers import Box, Click
 from askbox.detector.cache import read_entry, trim, write_entry
+from askbox.knowledge import Knowledge
 from askbox.ml_backend.prefetch import FRESH_PER_ROUND, READY, images_to_prepare
 from askbox.selectors import neighbours
+from askbox.selectors.teaching import MAX_TRAINED, training_sample
 from askbox.settings import Settings
 from askbox.situation import Situation
 
@@ -59,3 +62,19 @@ def test_the_neighbour_search_keeps_its_recall_on_any_data(spread, monkeypatch):
     found, exact = neighbours.nearest_neighbours(vectors, 5), faiss.knn(vectors, vectors, 5)[1]
     assert (found[:, :, None] == exact[:, None, 1:]).any(1).mean() >= 0.95
     assert (neighbours._approximate_index(vectors, 5) is not None) == (spread < 1)
+
+
+def test_training_takes_a_bounded_sample_that_rotates():
+    drawn, clicked = Knowledge(drawn=(Box((0, 0, 1, 1), 0),)), Knowledge(clicks=(Click((0, 0), 0),))
+    known = {image: clicked if image % 2 else drawn for image in range(6000)}
+    samples = [training_sample(known, seed) for seed in range(40)]
+    assert all(len(each) == MAX_TRAINED and set(range(0, 128, 2)) <= set(each) for each in samples)
+    assert set().union(*samples) == set(known)
+
+
+def test_the_cache_shrinks_on_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    monkeypatch.setattr("askbox.detector.cache.LEAST_BYTES", 3000)
+    for name in range(9):
+        write_entry(tmp_path / "v1" / "a" / f"{name}.safetensors", {"x": torch.ones(250)}, 1e12)
+    assert len(list(tmp_path.rglob("*.safetensors"))) == 3

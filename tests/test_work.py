@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from PIL import Image
 
-from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance
+from askbox.answers import Answer, Ask, Box, Click, Kind, Provenance, Purpose
 from askbox.errors import AskboxError
 from askbox.exports.merging import is_complete, merged
 from askbox.label_config import interface as names
@@ -188,3 +188,16 @@ def test_a_question_is_moot_once_its_image_is_boxed_or_gone():
     questions = [question(10 + i, Kind.YES_NO, source=i) for i in (1, 2, 3)]
     work = read_work([task(1), task(2, annotation(rectangle("cat"))), *questions], INTERFACE)
     assert [task for task, ask in work.pending.items() if work.is_moot(ask)] == [12, 13]
+
+
+@pytest.mark.parametrize(
+    ("fields", "label"),
+    [({"updated_at": "1"}, 0), ({"updated_at": "3"}, 1), ({"ground_truth": True}, 1)],
+)
+def test_ground_truth_and_later_edits_overrule_an_audit(fields, label):
+    audit = own_data(Ask(Kind.BOXES, 1, (Box(XYXY, 1),), Purpose.AUDIT))
+    now = situation(
+        task(1, annotation(rectangle("dog"), **fields)),
+        task(2, annotation(rectangle("cat"), updated_at="2"), data=audit),
+    )
+    assert [box.label for box in now.known[1].drawn] == [label]

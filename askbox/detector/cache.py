@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import time
 import zlib
 from contextlib import suppress
@@ -16,6 +17,8 @@ from askbox.files import write_atomically
 
 CHECKSUM = "checksum"
 ABANDONED_SECONDS = 3600  # a temporary file this old was left by a killed process
+SPARE_BYTES = 1e9  # left free: Label Studio's database may be on the same disk
+LEAST_BYTES = 5e8  # what a round needs, however full the disk
 TRIMMED_SHARE, TRIMS_PER_FILL = 0.9, 150  # the last tenth then sees 15 trims, on average
 
 Tensors = dict[str, Tensor]
@@ -37,13 +40,15 @@ def write_entry(path: Path, tensors: Tensors, max_bytes: float) -> None:
     """`path` is three levels below the cache's folder, all of which `max_bytes` caps."""
     content = save({**tensors, CHECKSUM: torch.tensor(_checksum(tensors))})
     # By chance, so that the processes that share the folder need no common count.
-    if random.random() < TRIMS_PER_FILL * len(content) / max_bytes:
+    is_turn = random.random() < TRIMS_PER_FILL * len(content) / max_bytes
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if is_turn or shutil.disk_usage(path.parent).free < SPARE_BYTES:
         trim(path.parents[2], TRIMMED_SHARE * max_bytes)
     write_atomically(path, content)
 
 
 def trim(folder: Path, max_bytes: float) -> None:
-    """Deletes the entries that were used longest ago."""
+    """Deletes the entries that were used longest ago, also to leave others room on the disk."""
     entries = []
     for path in folder.glob("v*/*/*"):
         with suppress(FileNotFoundError):
@@ -53,6 +58,8 @@ def trim(folder: Path, max_bytes: float) -> None:
             elif path.suffix == ".tmp" and time.time() - found.st_mtime > ABANDONED_SECONDS:
                 path.unlink()
     total = sum(size for _, size, _ in entries)
+    room = total + shutil.disk_usage(folder).free - 1.1 * SPARE_BYTES
+    max_bytes = min(max_bytes, max(room, LEAST_BYTES))
     for _, size, path in sorted(entries):
         if total <= max_bytes:
             break

@@ -37,6 +37,8 @@ class State(BaseModel, frozen=True):
             return "default"
         if name in self.extra_params and self.extra_params[name] == self.changes[name]:
             return "Label Studio's model settings"
+        if name == "hard_switch" and self.changes[name]:
+            return "the switch itself, or an admin"
         overridden = ", over the model settings" if name in self.extra_params else ""
         return f"the dashboard or the command line{overridden}"
 

@@ -41,7 +41,7 @@ class Work:
     urls: dict[int, str] = field(default_factory=dict)
     data: dict[int, Json] = field(default_factory=dict)
     images: dict[int, int] = field(default_factory=dict)  # by task id, unless it shows a crop
-    answers: list[Answer] = field(default_factory=list)  # oldest first
+    answers: list[Answer] = field(default_factory=list)  # by their latest edit
     overruled: list[Answer] = field(default_factory=list)
     submissions: list[Submission] = field(default_factory=list)
     skipped: list[Ask] = field(default_factory=list)
@@ -99,7 +99,7 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
             work.images[task["id"]] = ask.image
         submitted = [each for each in task["annotations"] if not each.get("was_cancelled")]
         answers = _merge(work, task, ask, interface)
-        dated += [(min(each["id"] for each in submitted), answer) for answer in answers]
+        dated += [(max(map(_edited, submitted)), answer) for answer in answers]
         if len(submitted) < answers_wanted and (marker or answers):
             shown = ask if marker else Ask(answers[0].kind, ask.image)
             work.open_tasks[task["id"]] = OpenTask(
@@ -109,13 +109,17 @@ def read_work(tasks: Iterable[Json], interface: Interface, answers_wanted: int =
     return work
 
 
+def _edited(annotation: Json) -> tuple[str, int]:
+    return annotation.get("updated_at") or "", annotation["id"]
+
+
 def _merge(work: Work, task: Json, ask: Ask, interface: Interface) -> list[Answer]:
     """The answers that count, one for each part of the task. All else is noted in `work`."""
     if not task["annotations"]:
         return []
     work.touched.add(task["id"])
     given = []
-    for each in sorted(task["annotations"], key=lambda a: (a.get("updated_at") or "", a["id"])):
+    for each in sorted(task["annotations"], key=_edited):
         if each.get("was_cancelled"):
             work.submissions.append(Submission(each.get("completed_by"), None))
             continue
@@ -130,7 +134,7 @@ def _merge(work: Work, task: Json, ask: Ask, interface: Interface) -> list[Answe
         if not rivals or part.image == NO_IMAGE:
             work.skipped.append(part)
             continue
-        best = winner([a for _, a in rivals], [bool(e.get("ground_truth")) for e, _ in rivals])
+        best = winner([a for _, a in rivals], [a.is_ground_truth for _, a in rivals])
         for index, (each, answer) in enumerate(rivals):
             (counted if index == best else work.overruled).append(answer)
             others = [agreement(answer, other) for e, other in rivals if e is not each]
@@ -148,6 +152,8 @@ def _read(
         return [None] * len(ask.parts), f"the annotation cannot be read ({error!r})"
     if 0 < (seconds := annotation.get("lead_time") or 0) < math.inf:
         answers = [each and replace(each, seconds=seconds / len(answers)) for each in answers]
+    if annotation.get("ground_truth"):
+        answers = [each and replace(each, is_ground_truth=True) for each in answers]
     if not any(answers):
         return answers, "the annotation does not answer the question"
     unlabelled = any(box.label is None for each in answers if each for box in each.boxes)

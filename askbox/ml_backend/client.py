@@ -112,6 +112,12 @@ class Studio:
             if not listing["next"]:
                 return
 
+    def count_tasks(self, project_id: int, *filters: Json) -> int:
+        query = json.dumps({"filters": {"conjunction": "and", "items": filters}})
+        return self.call(
+            "GET", "tasks/", project=project_id, query=query, include="id", page_size=1
+        )["total"]
+
     def tasks(
         self, project_id: int, fields: str, *filters: Json, page_size: int = 200
     ) -> Iterator[list[Json]]:

@@ -66,7 +66,7 @@ class Prefetcher:
         project, situation = self.project, self.project.situation()
         circumstances = len(project.work.urls), project.fields["model_version"], recipe
         if circumstances != self._planned_for:
-            self.plan, self._labelled = images_to_prepare(situation, store, recipe), set()
+            self.plan = images_to_prepare(situation, store, recipe)
             self._planned_for = circumstances
         labelled = situation.known.keys() - self._labelled
         urgent = [

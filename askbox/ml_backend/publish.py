@@ -5,7 +5,7 @@ give the templates. Nothing is ever deleted here, since that would make an open 
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -36,7 +36,7 @@ def needs_repair(project: Project) -> bool:
             each.ask.kind is not Kind.BOXES and task not in existing
             for task, each in project.work.open_tasks.items()
         )
-        or getattr(published_versions(project).get(version), "count", 0) < len(existing)
+        or published_versions(project).get(version, 0) < len(existing)
     )
 
 
@@ -53,9 +53,16 @@ def repair(project: Project) -> None:
 
 
 def publish(
-    project: Project, asks: Sequence[Ask], version: Version, track: Track = silently
+    project: Project,
+    asks: Sequence[Ask],
+    version: Version,
+    track: Track = silently,
+    clicked: Collection[int] = (),
 ) -> None:
-    """Our unanswered tasks stay at the head of the queue, unless moot, and `asks` follow."""
+    """Our unanswered tasks stay at the head of the queue, unless moot, and `asks` follow.
+
+    `clicked` are the images that had been clicked when the asks were chosen. Only those come back.
+    """
     work, interface, before = project.work, project.interface, Queue.of(project)
     earlier = before.remaining(project)  # has the boxes that follow-ups were given
     moot = [task for task, ask in work.pending.items() if work.is_moot(ask)]
@@ -63,7 +70,6 @@ def publish(
     retired = {task: since.get(task, time.time()) for task in moot}
     waiting = {t: earlier.get(t, ask) for t, ask in work.pending.items() if t not in retired}
     begun = {task: each.ask for task, each in work.open_tasks.items() if task not in waiting}
-    clicked = {answer.image for answer in work.answers if answer.kind is Kind.CLICKS}
 
     def prediction(ask: Ask, score: float, name: object = version) -> Json:
         return {

@@ -1,7 +1,6 @@
 """The queue that was last published, and its model version in Label Studio."""
 
 import re
-from datetime import datetime
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -48,16 +47,11 @@ class Queue(BaseModel):
         }
 
 
-class Published(BaseModel):
-    count: int  # of predictions
-    latest: datetime
-
-
-def published_versions(project: Project) -> dict[Version, Published]:
-    """Our versions in Label Studio."""
+def published_versions(project: Project) -> dict[Version, int]:
+    """Our versions in Label Studio, with their numbers of predictions."""
     listing = project.studio.call("GET", f"projects/{project.id}/model-versions/", extended=True)
-    parsed = ((Version.parse(each["model_version"]), each) for each in listing["static"])
-    return {version: Published.model_validate(each) for version, each in parsed if version}
+    parsed = ((Version.parse(each["model_version"]), each["count"]) for each in listing["static"])
+    return {version: count for version, count in parsed if version}
 
 
 def latest_version(project: Project) -> Version | None:

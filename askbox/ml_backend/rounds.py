@@ -73,7 +73,8 @@ def train_and_publish(
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))
         project.log.info("the hard switch fired, so box tasks replace click tasks")
     project.sync()
-    publish(project, trained.asks, Version(situation.round), track)
+    clicked = {image for image, each in situation.known.items() if each.clicks is not None}
+    publish(project, trained.asks, Version(situation.round), track, clicked)
 
     evidence = trained.evidence
     predraws = evidence.predrawn and POLICIES[situation.settings.policy].predraw

@@ -13,9 +13,10 @@ LOW_QUEUE = 10  # tasks
 
 
 def fingerprint(situation: Situation) -> str:
-    """Changes with the answers, classes and images, and with nothing else."""
+    """Changes with the answers, classes and images, and with the settings that can open new work."""
     content = situation.classes, situation.images, situation.answers, situation.skipped
-    return hashlib.sha256(repr(content).encode()).hexdigest()
+    wishes = situation.settings.goal, situation.settings.policy, situation.settings.delta
+    return hashlib.sha256(repr((content, wishes)).encode()).hexdigest()
 
 
 class Learned(BaseModel, frozen=True):

@@ -133,6 +133,9 @@ class Supervisor(threading.Thread):
         self._errors[project_id] = message
         if error:
             project_log(project_id).error("%s", message, exc_info=not is_expected)
-        if project_id in self.watches:
-            with suppress(*EXPECTED):
-                self.watches[project_id].project.ledger.set_note("last_error", message)
+        everywhere = project_id is None and error is not None
+        for number, watch in self.watches.items():
+            if number == project_id or everywhere:
+                self._errors[number] = message
+                with suppress(*EXPECTED):
+                    watch.project.ledger.set_note("last_error", message)

@@ -9,6 +9,7 @@ from askbox.ml_backend.client import Studio, task_filter
 from askbox.ml_backend.ledger import Ledger
 
 OVERLAP = timedelta(seconds=10)  # a change is stamped before it becomes visible
+LISTED_AT_ONCE = 500  # ids
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"  # the only one that the filter accepts
 ANNOTATION_FIELDS = (
     "id",
@@ -32,14 +33,29 @@ def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
     since = ledger.note("synced_until") if ledger.note("synced_fields") == FIELDS else None
     read(*([task_filter("updated_at", "greater", "Datetime", since)] if since else []))
 
-    copied = ledger.task_ids()
-    if len(copied) != response.json()["total"]:  # no filter shows deleted tasks
-        present = {
-            task["id"] for page in studio.tasks(project_id, "id", page_size=1000) for task in page
-        }
-        ledger.update_tasks(deleted=copied - present)
-        if missed := present - copied:  # a long import can outlast the overlap
-            read(task_filter("id", "greater_or_equal", "Number", min(missed)))
+    def reconcile(copied: list[int], above: int, up_to: int) -> None:
+        """No filter shows deleted tasks, so counts narrow down where they were."""
+        bounds = (
+            task_filter("id", "greater", "Number", above),
+            task_filter("id", "less_or_equal", "Number", up_to),
+        )
+        if studio.count_tasks(project_id, *bounds) == len(copied):
+            return
+        if len(copied) > LISTED_AT_ONCE:
+            half = len(copied) // 2
+            reconcile(copied[:half], above, copied[half - 1])
+            reconcile(copied[half:], copied[half - 1], up_to)
+            return
+        pages = studio.tasks(project_id, "id", *bounds, page_size=1000)
+        present = {task["id"] for page in pages for task in page}
+        ledger.update_tasks(deleted=set(copied) - present)
+        if missed := present - set(copied):  # a long import can outlast the overlap
+            read(task_filter("id", "greater_or_equal", "Number", min(missed)), bounds[1])
+
+    if len(copied := sorted(ledger.task_ids())) != response.json()["total"]:
+        last = max(copied, default=0)
+        reconcile(copied, 0, last)
+        read(task_filter("id", "greater", "Number", last))
     ledger.set_note("synced_until", (started - OVERLAP).strftime(TIME_FORMAT))
     ledger.set_note("synced_fields", FIELDS)
 

@@ -7,7 +7,6 @@ Submit fail. So nothing goes before it has been out of service for a long time, 
 import shutil
 import time
 from collections.abc import Sequence
-from itertools import pairwise
 
 from askbox.ml_backend.client import task_filter
 from askbox.ml_backend.project import Project
@@ -21,13 +20,12 @@ def tidy(project: Project) -> None:
     for folder in set(project.model_folder(0).parent.glob("round-*")) - kept if kept else ():
         shutil.rmtree(folder)
 
-    cutoff, queue = time.time() - 3600 * project.environment.askbox_keep_hours, Queue.of(project)
-    versions = published_versions(project)
-    old = {
-        str(version)
-        for version, successor in pairwise(sorted(versions))
-        if versions[successor].latest.timestamp() < cutoff
-    } - {project.fields["model_version"]}
+    noted, queue = project.ledger.note("replaced", {}), Queue.of(project)
+    names = set(map(str, published_versions(project))) - {project.fields["model_version"]}
+    replaced = {name: noted.get(name, time.time()) for name in names}
+    project.ledger.set_note("replaced", replaced)
+    cutoff = time.time() - 3600 * project.environment.askbox_keep_hours
+    old = {name for name, since in replaced.items() if since < cutoff}
     moot = {task for task, since in queue.retired.items() if since < cutoff}
     moot &= project.work.pending.keys() if queue.remaining(project) else set()
     if not old and not moot:

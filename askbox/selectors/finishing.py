@@ -57,11 +57,17 @@ class Finisher:
     def hours_left(self) -> float:
         mix = self.mix
         untouched = len(set(self.situation.incomplete) - self.situation.skipped_images)
-        sent_back = sum(ask.kind is Kind.BOXES for ask in self.situation.pending)
+        sent_back = [ask.image for ask in self.situation.pending if ask.kind is Kind.BOXES]
+        seen = {*self.click_boxes, *sent_back, *self.situation.skipped_images}
+        unsampled = sum(
+            max(len(each.clicks or ()) - len(each.confirmed), 0)
+            for image, each in self.situation.known.items()
+            if image not in seen
+        )
         return (
             untouched * mix.finishing_seconds(mix.image_kind)
-            + len(self.unchecked) * mix.checking_seconds
-            + (len(self.stubborn) + sent_back) * self._drawing_seconds
+            + (len(self.unchecked) + unsampled) * mix.checking_seconds
+            + (len(self.stubborn) + len(sent_back)) * self._drawing_seconds
         ) / 3600
 
     @cached_property

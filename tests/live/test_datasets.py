@@ -65,7 +65,8 @@ def test_import_then_export_returns_the_same_boxes_in_every_format(site, tmp_pat
     assert "also need caption" in refusal("import", site.project(0, config).id, dataset)
 
 
-def test_sync_follows_answers_edits_and_deletions(site, tmp_path):
+def test_sync_follows_answers_edits_and_deletions(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("askbox.ml_backend.sync.LISTED_AT_ONCE", 2)
     project = site.project(images=6)
     person = site.teach(project, images=3)
     client = LabelStudio(base_url=site.local.url, api_key=site.local.login.token)

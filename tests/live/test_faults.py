@@ -6,17 +6,17 @@ import shutil
 import subprocess
 import threading
 import time
-from collections import Counter
 from contextlib import contextmanager, suppress
 
 import httpx
+import numpy as np
 import pytest
 
 from askbox.answers import Ask, Box, Kind
+from askbox.boxes import corners, iou
 from askbox.environment import Environment
 from askbox.errors import AskboxError
 from askbox.jobs.board import Board
-from askbox.label_config.own_tasks import read_marker
 from askbox.ml_backend import client, schedule
 from askbox.ml_backend.app import create_app
 from askbox.ml_backend.client import Studio
@@ -24,6 +24,7 @@ from askbox.ml_backend.publish import publish
 from askbox.ml_backend.queue import Version, published_versions
 from askbox.ml_backend.supervisor import Supervisor
 from askbox.ml_backend.tidy import tidy
+from askbox.observation import asked_boxes
 from benchmarks.live_loop import ASKBOX, free_port
 from tests.commands import askbox
 from tests.live.servers import Relay, http_server, redis_server
@@ -43,11 +44,10 @@ class Scene:
             "teach_objects=5",
             "policy=toa",
             "round_minutes=0.2",
-            "grid=false",
             "mirror=false",
         )
         askbox("settings", self.project.id, *settings)
-        self.person = site.teach(self.project, TAUGHT)
+        self.person, self.answered = site.teach(self.project, TAUGHT), TAUGHT
         self.relay = Relay(site.local.url)
         monkeypatch.setenv("LABEL_STUDIO_URL", site.enter_context(http_server(self.relay)))
         monkeypatch.setattr(schedule, "QUIET_SECONDS", 0)
@@ -64,14 +64,18 @@ class Scene:
     def until_round(self, count=1):
         eventually(lambda: self.poll() or rounds(self.project) >= count, "the round")
 
-    def check(self):
-        self.project.sync()
-        assert sum(answer.kind is Kind.BOXES for answer in self.project.work.answers) == TAUGHT
-        markers = filter(None, (read_marker(task["data"]) for task in self.project.ledger.tasks()))
-        assert set(Counter((each.source_task, each.box) for each in markers).values()) == {1}
+    def answer(self):
         served = self.person.next()
         assert served.ask.kind.is_question
-        self.person.submit(served)
+        self.answered += len(self.person.submit(served))
+
+    def check(self):
+        self.project.sync()
+        now = self.project.situation()
+        assert len(now.answers) == self.answered
+        for boxes in map(corners, asked_boxes(now).values()):
+            assert (np.triu(iou(boxes, boxes), k=1) < 0.5).all()
+        self.answer()
 
     def use_empty_cache(self, folder):
         self.patch.setenv("ASKBOX_HOME", str(folder))
@@ -206,8 +210,8 @@ def test_two_backends_with_homes_of_their_own(scene, tmp_path):
     assert published_versions(scene.project) == settled
     assert "Standing by" in scene.project.ledger.note("activity")[0]
 
-    for _ in range(9):  # a round falls due, and the second backend is gone
-        scene.person.submit(scene.person.next())
+    while scene.answered < TAUGHT + 9:  # a round falls due, and the second backend is gone
+        scene.answer()
     first.watches[scene.project.id].ownership.patience = 0
     scene.until_round(2)
     scene.check()
@@ -263,7 +267,7 @@ def test_tidying_spares_what_may_be_open(site, monkeypatch):
     person = site.teach(project, images=1)
     project.reload()
     project.sync()
-    boxed, (a, b, c, *_) = project.work.answers[0].image, project.situation().incomplete
+    a, b, c, d, *_ = project.situation().incomplete
     moot = Ask(Kind.YES_NO, a, (Box((0, 0, 1, 1), 0),))
     for number, asks in enumerate([[moot], [Ask(Kind.BOXES, b)], [Ask(Kind.BOXES, c)]], start=1):
         publish(project, asks, Version(number))
@@ -272,17 +276,31 @@ def test_tidying_spares_what_may_be_open(site, monkeypatch):
     call("POST", f"tasks/{b}/drafts", {"result": []})
     project.sync()
     publish(project, [Ask(Kind.BOXES, c)], Version(4))
-    still_open = person.next()
-    assert still_open.task == c != boxed
+    opened_before = person.next()
+    publish(project, [Ask(Kind.BOXES, c), Ask(Kind.BOXES, d)], Version(5))
 
     tidy(project)
+    person.submit(opened_before)
+    still_open = person.next()
     project.sync()
-    assert (len(published_versions(project)), len(project.work.pending)) == (5, 1)
+    assert (len(published_versions(project)), len(project.work.pending)) == (6, 1)
     project.environment.askbox_keep_hours = 0
     tidy(project)
     project.sync()
     assert (sorted(published_versions(project)), project.work.pending) == (
-        [(0, 0), (2, 0), (4, 0)],
+        [(0, 0), (2, 0), (5, 0)],
         {},
     )
     person.submit(still_open)
+
+
+def test_an_image_clicked_during_a_round_does_not_come_back_for_boxes(site):
+    project = site.project(images=3)
+    askbox("connect", project.id)
+    project.reload()
+    project.sync()
+    publish(project, [Ask(Kind.CLICKS, image) for image in project.work.urls], Version(1))
+    site.teach(project, images=1)
+    project.sync()
+    publish(project, [Ask(Kind.BOXES, image) for image in project.work.urls], Version(2))
+    assert site.studio.count_tasks(project.id) == 3
