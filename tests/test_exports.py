@@ -110,8 +110,7 @@ def test_supervision_reads_yolo_under_the_configs_categories(export, tmp_path):
 def test_torchvision_reads_voc_whatever_the_images_were(export, tmp_path):
     turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6
-    (tmp_path / "photos" / "3.jpg").unlink()
-    Image.new("I;16", (200, 100)).save(tmp_path / "photos" / "3.PNG")
+    Image.new("I;16", (200, 100)).save(tmp_path / "photos" / "3.jpg", "PNG")
     Image.new("CMYK", (100, 200)).save(tmp_path / "photos" / "a" / "same name.jpg", exif=turned)
     export("--format", "voc", out="VOCdevkit/VOC2012")
     dataset = list(VOCDetection(tmp_path, image_set="train"))
@@ -164,16 +163,36 @@ def test_a_box_with_no_label_and_a_missing_image_are_reported(export, tmp_path):
     assert list(COCO(tmp_path / "out" / "annotations.json").imgs) == [2]
 
 
+def test_no_image_stands_in_for_another_and_a_lost_one_keeps_its_copy(export, tmp_path):
+    export()
+    before = contents(tmp_path / "out")
+    (tmp_path / "photos" / "b" / "same name.jpg").unlink()
+    assert "Task 2: the earlier copy" in export().stderr
+    assert contents(tmp_path / "out") == before
+    assert "Task 2: image skipped" in export(out="fresh").stderr
+    (tmp_path / "config.xml").write_text(new_config(["dog"]))
+    assert "calls its tag 'label'" in export("--config", tmp_path / "config.xml", command=refusal)
+
+
 @pytest.mark.skipif(not REAL.is_dir(), reason="other people's exports are not part of askbox")
 @pytest.mark.parametrize("name", ["rect-full", "rect-rotated-full", "keypoint-full-archery"])
 def test_real_exports(name, tmp_path):
-    askbox("export", REAL / f"{name}.json", "--out", tmp_path)
+    done = askbox("export", REAL / f"{name}.json", "--out", tmp_path)
     coco, tasks = (
         COCO(tmp_path / "annotations.json"),
         json.loads((REAL / f"{name}.json").read_text()),
     )
     boxed = {t["id"]: t["annotations"][-1]["result"] for t in tasks if name.startswith("rect")}
     assert {i: len(coco.imgToAnns[i]) for i in coco.imgs} == {i: len(r) for i, r in boxed.items()}
+    assert done.stderr.count("clicks cannot become boxes") == (0 if boxed else len(tasks))
+    for image, results in boxed.items():
+        for written, item in zip(coco.imgToAnns[image], results, strict=True):
+            size = np.array([item["original_width"], item["original_height"]])
+            x, y, w, h = (item["value"][key] / 100 for key in ("x", "y", "width", "height"))
+            sides = np.array([0, w * size[0], 1j * h * size[1], w * size[0] + 1j * h * size[1]])
+            turned = sides * np.exp(1j * np.radians(item["value"]["rotation"]))
+            points = (np.c_[turned.real, turned.imag] + size * (x, y)).clip(0, size)
+            assert written["bbox"] == pytest.approx([*points.min(0), *np.ptp(points, 0)], abs=0.02)
 
 
 @pytest.mark.parametrize("form", list(Format))

@@ -14,7 +14,7 @@ from askbox.errors import AskboxError, UnreadableImage
 from askbox.exports.dataset import Category, Entry, Format, LabelledImage
 from askbox.exports.writing import FORMATS
 from askbox.files import write_atomically
-from askbox.imports.finder import Finder
+from askbox.imports.finder import Finder, as_path
 from askbox.imports.formats import read_dataset
 
 SIZE = (640, 427)
@@ -77,6 +77,22 @@ def test_yolo_as_people_save_it(tmp_path, layout, text):
     assert found == [[("dog", (0.25, 0.375, 0.75, 0.625))], None]
 
 
+@pytest.mark.parametrize(
+    ("listing", "image", "labels", "given"),
+    [
+        ("classes.txt", "JPEGImages/a.jpg", "annotations/a.txt", "."),
+        ("labels/classes.txt", "images/a.jpg", "labels/a.txt", "."),
+        ("obj.names", "pictures/a.jpg", "texts/a.txt", "."),
+        ("classes.txt", "images/train/a.jpg", "labels/train/a.txt", "images/train"),
+    ],
+)
+def test_yolo_layouts(tmp_path, listing, image, labels, given):
+    folder_of(tmp_path, {listing: "cat", image: "", labels: "0 0.5 0.5 1 1"})
+    assert [item.boxes for item in read_dataset(tmp_path / given).items] == [
+        [("cat", (0, 0, 1, 1))]
+    ]
+
+
 def test_voc_with_a_stale_name_and_parts(tmp_path):
     files = {"Annotations/a.xml": VOC.format("b.jpg", 1), "JPEGImages/a.jpg": "", "b.jpg": ""}
     files["SegmentationClass/a.png"] = ""
@@ -106,6 +122,8 @@ def test_coco_names_cannot_leave_the_folder_and_a_crowd_is_not_background(tmp_pa
         ({"classes.txt": "cat", "a.txt": "0 50 50 10 10"}, "fractions"),
         ({"classes.txt": "cat", "a.txt": "0 0.5 0.5 nan 1"}, "fractions"),
         ({"classes.txt": "chèvre".encode("latin-1")}, "Save it as UTF-8"),
+        ({"classes.txt": "cat", "b.txt": ""}, "No image has the name of a label file"),
+        ({"classes.txt": "cat", "a.json": "{}"}, "not a COCO file"),
         ({"data.yaml": "nc: 3"}, "does not name the classes"),
         ({"a.xml": VOC.format("a.jpg", "1,5")}, "bndbox/xmin must be a number, not '1,5'"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY e "x">]>' + VOC.format("&e;", 1)}, "entities"),
@@ -118,6 +136,6 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, files, message):
 
 def test_the_finder_does_not_guess_between_two_files():
     finder = Finder([Path("/x/a/1.jpg"), Path("/x/b/1.jpg"), Path("/x/b/1.png")])
-    assert finder.find("elsewhere\\B\\1.PNG") == Path("/x/b/1.png")
+    assert finder.find(as_path("elsewhere\\B\\1.PNG")) == Path("/x/b/1.png")
     with pytest.raises(UnreadableImage, match="could be"):
-        finder.find("1.jpg")
+        finder.find(as_path("1.jpg"))

@@ -87,7 +87,7 @@ def test_no_box_is_asked_about_twice(history, shapes, store):
 
 def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, tmp_path):
     model, folder, out = history[-1][1].trained.model, tmp_path / "model", tmp_path / "boxes.json"
-    save_model(model_files(model, shapes.classes, store.networks), folder)
+    save_model(model_files(model, list(enumerate(shapes.classes, 5)), store.networks), folder)
     expected = model.likely(model.grid(store, 40), LIKELY)
     found = Detector.load(folder).detect(Image.open(shapes.files[40]))
     assert [each.label for each in found] == [shapes.classes[box.label] for box in expected] != []
@@ -101,6 +101,9 @@ def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, t
     done = askbox("detect", folder, tmp_path / "in", "--out", out, "--draw", tmp_path / "drawn")
     assert "broken.png: not an image" in done.stderr
     scores = [each["score"] for each in COCO(out).anns.values()]
+    assert [each["category_id"] - 5 for each in COCO(out).anns.values()] == [
+        b.label for b in expected
+    ]
     assert scores == pytest.approx([box.score for box in expected], abs=0.01)
     assert Image.open(tmp_path / "drawn" / "a b" / "猫.JPG.boxes.jpg").size == (336, 252)
     assert "not written by" in refusal("detect", folder, tmp_path, "--out", folder / "model.json")

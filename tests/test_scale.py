@@ -11,6 +11,8 @@ import torch
 
 from askbox.answers import Box, Click
 from askbox.detector.cache import read_entry, trim, write_entry
+from askbox.detector.pretrained import Pretrained
+from askbox.environment import Environment
 from askbox.knowledge import Knowledge
 from askbox.ml_backend.prefetch import FRESH_PER_ROUND, READY, images_to_prepare
 from askbox.selectors import neighbours
@@ -78,3 +80,12 @@ def test_the_cache_shrinks_on_a_full_disk(tmp_path, monkeypatch):
     for name in range(9):
         write_entry(tmp_path / "v1" / "a" / f"{name}.safetensors", {"x": torch.ones(250)}, 1e12)
     assert len(list(tmp_path.rglob("*.safetensors"))) == 3
+
+
+def test_threads_are_bounded(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    for threads in (None, 3):
+        Pretrained.of(Environment(askbox_threads=threads))
+    assert chosen == [8, 3]

@@ -25,8 +25,11 @@ class Detection:
 
 
 class Detector:
-    def __init__(self, model: Model, classes: list[str], networks: Pretrained) -> None:
-        self.classes = classes
+    def __init__(
+        self, model: Model, categories: list[tuple[int, str]], networks: Pretrained
+    ) -> None:
+        self.categories = categories
+        self.classes = [name for _, name in categories]
         self._model, self._networks = model, networks
 
     @classmethod
@@ -37,7 +40,7 @@ class Detector:
         networks = Pretrained(
             chosen.get("askbox_encoder", card.encoder), chosen.get("askbox_proposer", card.proposer)
         )
-        return cls(model, card.titles, networks)
+        return cls(model, card.categories, networks)
 
     def detect(
         self, image: str | os.PathLike[str] | bytes | Image.Image, min_score: float = LIKELY

@@ -24,18 +24,20 @@ class _Versioned(BaseModel, frozen=True):
 
 class Card(_Versioned, frozen=True):
     classes: list[str]  # as annotations spell them
-    titles: list[str]  # as people see them
+    categories: list[tuple[int, str]]  # as exports number and name them
     recipe: Recipe
     encoder: str
     proposer: str
     channels: int = Field(gt=0, le=8192)
 
 
-def model_files(model: Model, titles: Sequence[str], networks: Pretrained) -> dict[str, bytes]:
+def model_files(
+    model: Model, categories: Sequence[tuple[int, str]], networks: Pretrained
+) -> dict[str, bytes]:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     card = Card(
         classes=model.classes,
-        titles=list(titles),
+        categories=list(categories),
         recipe=model.recipe,
         encoder=networks.encoder_name,
         proposer=networks.proposer_name,

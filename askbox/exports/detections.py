@@ -44,7 +44,7 @@ def write_detections(
         found, (width, height) = detector.detect(picture, min_score), picture.size
         images.append({"id": len(images) + 1, "file_name": name, "width": width, "height": height})
         for each in found:
-            label = detector.classes.index(each.label)
+            label = detector.categories[detector.classes.index(each.label)][0]
             ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": label}
             annotations.append({**ids, **placed(each.xyxy), "score": round(each.score, 4)})
         if draw:
@@ -56,7 +56,7 @@ def write_detections(
         raise AskboxError(f"No image can be read ({first}: {problem}).")
     document = {
         "info": {"description": DESCRIPTION, "askbox_format": EXPORT_FORMAT},
-        "categories": [{"id": label, "name": name} for label, name in enumerate(detector.classes)],
+        "categories": [{"id": label, "name": name} for label, name in sorted(detector.categories)],
         "images": [{**each, "state": PREDICTED} for each in images],
         "annotations": annotations,
     }

@@ -67,17 +67,14 @@ class ExportFolder:
             write_atomically(self._manifest_path, content)
             self._saved = content
 
-    def is_in_place(self, picture: Picture) -> bool:
-        """Judged without reading it."""
+    def holds(self, picture: Picture) -> bool:
+        """In its place or staged, as far as can be told without reading it."""
         path = self.root / picture.path
-        return (
+        return self._staged(picture.path, picture.digest).exists() or (
             self.manifest.files.get(picture.path) == [picture.digest]
             and path.is_file()
             and path.stat().st_size == picture.length
         )
-
-    def is_staged(self, path: str, digest: str) -> bool:
-        return self._staged(path, digest).exists()
 
     def stage(self, path: str, content: bytes) -> str:
         """Returns the digest. What is already there, unchanged, is not written again."""
@@ -90,7 +87,9 @@ class ExportFolder:
     def commit(self, files: dict[str, str]) -> tuple[int, int]:
         """Makes these, by digest, the whole dataset. Returns how many were written and removed."""
         ours = self.manifest.files
-        new = {path: digest for path, digest in files.items() if self.is_staged(path, digest)}
+        new = {
+            path: digest for path, digest in files.items() if self._staged(path, digest).exists()
+        }
         for path, digest in new.items():
             if (found := self._digest(path)) != digest:
                 self._check(path, found)

@@ -15,7 +15,7 @@ from askbox.exports import coco, voc, yolo
 from askbox.exports.dataset import Entry, Format, LabelledImage, Source, file_stem, path_in
 from askbox.exports.folder import ExportFolder, Picture, export_folder
 from askbox.exports.merging import filled, is_complete, merged
-from askbox.exports.pictures import portable
+from askbox.exports.pictures import check_shape, portable
 from askbox.images import content_digest
 from askbox.knowledge import Knowledge
 from askbox.progress import Track, silently
@@ -133,32 +133,35 @@ class _Writer:
     ) -> tuple[Box, ...]:
         key = content_digest(repr((self._model_name, self.source.urls[image], given)).encode())[:24]
         earlier = self.folder.manifest.made
-        if self.choices.reread or key not in earlier:
+        if key not in earlier:
             earlier[key] = make()
         self.made[key] = earlier[key]
         return self.made[key]
 
     def _copied(self, image: LabelledImage) -> Entry:
-        assert self.source.images
-        folder, url = self.folder, self.source.urls[image.id]
-        origin, picture = content_digest(url.encode())[:20], folder.manifest.pictures.get(image.id)
-        if (
-            self.choices.reread
-            or picture is None
-            or picture.origin != origin
-            or not (folder.is_in_place(picture) or folder.is_staged(picture.path, picture.digest))
-        ):
-            jpeg = self.choices.format is Format.VOC
-            content, suffix, size_wh = portable(self.source.images.read(image.id), jpeg)
-            path = f"{FORMATS[self.choices.format].IMAGES}/{file_stem(image.id, url)}{suffix}"
-            picture = folder.manifest.pictures[image.id] = Picture(
-                origin=origin,
-                path=path,
-                digest=folder.stage(path, content),
-                length=len(content),
-                size_wh=size_wh,
-            )
+        folder, origin = self.folder, content_digest(self.source.urls[image.id].encode())[:20]
+        picture = folder.manifest.pictures.get(image.id)
+        if picture and not (picture.origin == origin and folder.holds(picture)):
+            picture = None
+        if picture is None or self.choices.reread:
+            try:
+                picture = folder.manifest.pictures[image.id] = self._fetched(image.id, origin)
+            except UnreadableImage as error:
+                if picture is None:
+                    raise
+                self.problems[image.id] = f"the earlier copy of its image is kept: {error}"
         return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
+
+    def _fetched(self, image: int, origin: str) -> Picture:
+        assert self.source.images
+        form, url = self.choices.format, self.source.urls[image]
+        content, suffix, size_wh = portable(self.source.images.read(image), form is Format.VOC)
+        check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))
+        path = f"{FORMATS[form].IMAGES}/{file_stem(image, url)}{suffix}"
+        digest = self.folder.stage(path, content)
+        return Picture(
+            origin=origin, path=path, digest=digest, length=len(content), size_wh=size_wh
+        )
 
     def _named(self, image: LabelledImage) -> Entry:
         """Without images, the labels take the names that Label Studio knows the files by."""

@@ -7,20 +7,24 @@ from typing import Annotated
 from pydantic import BaseModel, Field, FiniteFloat
 
 from askbox.answers import Xyxy
-from askbox.errors import AskboxError, UnreadableImage
-from askbox.imports.finder import IMAGE_SUFFIXES, Finder, files_under
+from askbox.errors import AskboxError
+from askbox.imports.finder import IMAGE_SUFFIXES, Finder, as_path, files_under
 from askbox.imports.items import UNFINISHED, Dataset, Item, read_json, validated
 
-Side = Annotated[FiniteFloat, Field(gt=0)]
+Side = Annotated[FiniteFloat, Field(ge=0)]
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
 
 
 class Image(BaseModel):
     id: Id
     file_name: str
-    width: Side
-    height: Side
+    width: Side | None = None
+    height: Side | None = None
     state: object = None
+
+    @property
+    def size_wh(self) -> tuple[float, float] | None:
+        return (self.width, self.height) if self.width and self.height else None
 
 
 class Category(BaseModel, coerce_numbers_to_str=True):
@@ -72,6 +76,8 @@ def read(path: Path, images: Path | None) -> Dataset:
     images = images or path.absolute().parents[1 if is_apart else 0]
     finder = Finder(files_under(images.absolute(), IMAGE_SUFFIXES))
     names = {category.id: category.name for category in coco.categories}
+    wanted = {each.file_name: as_path(each.file_name) for each in coco.images}
+    located = finder.assign(wanted, near=path.absolute())
     by_image = defaultdict(list)
     for each in coco.annotations:
         by_image[each.image_id].append(each)
@@ -80,14 +86,10 @@ def read(path: Path, images: Path | None) -> Dataset:
         boxes = [(names[each.category_id], each.xyxy) for each in own if not each.iscrowd]
         if len(boxes) < len(own):
             dataset.problems[image.file_name] = "its crowd regions are left out"
-        try:
-            file = finder.find(image.file_name, near=path.absolute())
-        except UnreadableImage as error:
-            dataset.problems[image.file_name] = f"skipped: {error}"
+        if isinstance(file := located[image.file_name], str):
+            dataset.problems[image.file_name] = f"skipped: {file}"
             continue
         # With nothing but a crowd, it is not an empty image.
         is_labelled = image.state not in UNFINISHED and (boxes or not own)
-        dataset.items.append(
-            Item(file, boxes if is_labelled else None, (image.width, image.height))
-        )
+        dataset.items.append(Item(file, boxes if is_labelled else None, image.size_wh))
     return dataset

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from askbox.errors import AskboxError
+from askbox.errors import AskboxError, UnreadableImage
 from askbox.exports.dataset import Category, Source, path_in, without_upload_prefix
 from askbox.images import content_digest, inline_image, read_image_file
 from askbox.imports.finder import IMAGE_SUFFIXES, Finder, files_under
@@ -55,14 +55,18 @@ class _Task(BaseModel):
 
 class FolderImages:
     def __init__(self, folder: Path | None, urls: Mapping[int, str]) -> None:
-        self.finder = Finder(files_under(folder, IMAGE_SUFFIXES) if folder else ())
+        finder = Finder(files_under(folder, IMAGE_SUFFIXES) if folder else ())
+        paths = {str(path): path for path in map(path_in, urls.values())}
+        self.files = finder.assign(
+            {key: p if finder.has(p) else without_upload_prefix(p) for key, p in paths.items()}
+        )
         self.urls, self._digests = urls, dict[int, str]()
 
     def read(self, image: int) -> bytes:
         if (content := inline_image(self.urls[image])) is None:
-            name = path_in(self.urls[image])
-            name = name if self.finder.has(name) else without_upload_prefix(name)
-            content = read_image_file(self.finder.find(name))
+            if isinstance(file := self.files[str(path_in(self.urls[image]))], str):
+                raise UnreadableImage(file)
+            content = read_image_file(file)
         self._digests[image] = content_digest(content)
         return content
 
@@ -75,6 +79,12 @@ def read_export_file(path: Path, images: Path | None = None, config: Path | None
     if config:
         text = read_text(config)
         interface, listed = read_interface(parse(text)), categories(text)
+        used = {item["from_name"] for item in _results(tasks) if "rectangle" in item["type"]}
+        if used and interface.box_control not in used:
+            raise AskboxError(
+                f"The boxes in {path} come from the tag {min(used)!r}, "
+                f"but {config} calls its tag {interface.box_control!r}."
+            )
     else:
         interface = _infer_interface(path, tasks)
         listed = list(enumerate(interface.titles))
@@ -85,7 +95,8 @@ def read_export_file(path: Path, images: Path | None = None, config: Path | None
     by_task = {task["id"]: task for task in tasks}
     for task, image in work.images.items():
         for item in _results([by_task[task]]):
-            if item["original_width"] and item["original_height"]:
+            is_ours = interface.image in ("", item["to_name"]) or item["to_name"].startswith(KEY)
+            if is_ours and item["original_width"] and item["original_height"]:
                 sizes_wh[image] = round(item["original_width"]), round(item["original_height"])
     is_inline = all(url.lower().startswith("data:") for url in work.urls.values())
     return Source(

@@ -5,7 +5,7 @@ from pathlib import Path
 from askbox.errors import AskboxError
 from askbox.exports.dataset import Format
 from askbox.imports import coco, voc, yolo
-from askbox.imports.finder import files_under
+from askbox.imports.finder import IMAGE_SUFFIXES, files_under
 from askbox.imports.items import Dataset
 
 READERS = {Format.COCO: coco.read, Format.YOLO: yolo.read, Format.VOC: voc.read}
@@ -29,8 +29,12 @@ def read_dataset(path: Path, form: Format | None = None, images: Path | None = N
 def _format_of(path: Path) -> Format:
     files = files_under(path, BY_SUFFIX) if path.is_dir() else [path]
     found = {BY_SUFFIX.get(file.suffix.lower()) for file in files} - {None}
-    if path.is_dir() and not (Format.YOLO in found and yolo.names_file(path.absolute())):
+    if path.is_dir():
+        stems = {file.stem for file in files_under(path, IMAGE_SUFFIXES)}
+        has_labels = any(file.suffix.lower() == ".txt" and file.stem in stems for file in files)
         found.discard(Format.YOLO)
+        if (has_labels or not found) and yolo.names_file(path.absolute()):
+            found.add(Format.YOLO)
     if len(found) > 1:  # notes and provenance come as JSON beside the other formats
         found.discard(Format.COCO)
     if len(found) == 1 and (form := found.pop()):

@@ -6,7 +6,7 @@ from pathlib import Path
 from lxml import etree
 
 from askbox.errors import AskboxError, UnreadableImage
-from askbox.imports.finder import IMAGE_SUFFIXES, Finder, files_under
+from askbox.imports.finder import ANY_TYPE, IMAGE_SUFFIXES, Finder, as_path, files_under
 from askbox.imports.items import UNFINISHED, Dataset, Item, read_file
 
 
@@ -29,8 +29,8 @@ def read(path: Path, images: Path | None) -> Dataset:
             boxes.append((name, (x0 - 1, y0 - 1, x1, y1)))  # from 1, with both ends included
         width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
         try:  # <filename> is often stale, from before the files were renamed
-            named = file.with_suffix(".jpg").name if finder.has(file) else root.findtext("filename")
-            image = finder.find(named or file.name, near=file)
+            named = file.name if finder.has(file) else root.findtext("filename", "").strip()
+            image = finder.find(as_path(as_path(named or file.name).stem + ANY_TYPE), near=file)
         except UnreadableImage as error:
             dataset.problems[file.name] = f"skipped: {error}"
             continue

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from askbox.imports.finder import IMAGE_SUFFIXES, files_under, folded
 from askbox.imports.items import UNFINISHED, Dataset, Item, read_json, read_text, validated
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
+IMAGE_LISTS = ("train.txt", "val.txt", "valid.txt", "test.txt")
+NOT_LABELS = (*NAME_LISTS, *IMAGE_LISTS, "readme.txt", "readme.dataset.txt", "readme.roboflow.txt")
+PARALLEL = ("images", "jpegimages", "labels", "annotations")
 MAX_FRACTION = 1.5  # a box may hang over the edge; beyond this, the file is in pixels
 
 
@@ -31,8 +35,8 @@ class _Provenance(BaseModel):
 
 
 def names_file(folder: Path) -> Path | None:
-    """In the folder or, for one split of a dataset, up to two levels above it."""
-    for place in (folder, *folder.parents[:2]):
+    """In the folder, among its labels or, for one split of a dataset, up to two levels above."""
+    for place in filter(Path.is_dir, (folder, folder / "labels", *folder.parents[:2])):
         files = {path.name.lower(): path for path in sorted(place.iterdir()) if path.is_file()}
         described = [name for name in files if name.endswith((".yaml", ".yml"))]
         others = described if place == folder and len(described) == 1 else []
@@ -44,36 +48,48 @@ def names_file(folder: Path) -> Path | None:
 
 def read(path: Path, images: Path | None) -> Dataset:
     path = path.absolute()
+    if path.name.lower() in IMAGE_LISTS:
+        raise AskboxError(f"{path} lists images. Give its folder, or the file of class names.")
     folder, listing = (path, names_file(path)) if path.is_dir() else (path.parent, path)
     if listing is None:
         raise AskboxError(f"{path} has neither data.yaml nor classes.txt to name its classes.")
     description, dataset = _describe(listing), Dataset()
     names = description.names
     names = dict(enumerate(names)) if isinstance(names, list) else names
-    labels = {
-        _key(file, listing.parent): file
-        for file in files_under(listing.parent, [".txt"])
-        if file.name.lower() not in NAME_LISTS
-    }
+    root = listing.parent if folder.is_relative_to(listing.parent) else folder
+    texts = [f for f in files_under(root, [".txt"]) if f.name.lower() not in NOT_LABELS]
+    pictures = files_under(images.absolute() if images else folder, IMAGE_SUFFIXES)
+    labels = _paired(pictures, texts)
+    unmatched = [f for f in sorted(set(texts) - set(labels.values())) if f.is_relative_to(folder)]
+    if pictures and unmatched and not labels:
+        raise AskboxError(f"No image has the name of a label file, such as {unmatched[0]}.")
+    dataset.problems = {file.name: "skipped: no image has its name" for file in unmatched}
     states = {}
-    if (ours := folder / "provenance.json").exists():
+    if (ours := listing.parent / "provenance.json").exists():
         states = validated(_Provenance, read_json(ours), f"{ours} is damaged").images
-    root = images.absolute() if images else listing.parent
-    for image in files_under(root if images else folder, IMAGE_SUFFIXES):
-        file = labels.pop(_key(image, root), None)
-        boxes = _boxes(file, names, description.kpt_shape is not None) if file else None
+    for image in pictures:
         is_unfinished = image.name in states and states[image.name].state in UNFINISHED
-        dataset.items.append(Item(image, None if is_unfinished else boxes, in_fractions=True))
-    for file in labels.values():
-        if file.is_relative_to(folder) and "labels" in map(folded, file.relative_to(folder).parts):
-            dataset.problems[file.name] = "skipped: no image has its name"
+        file = None if is_unfinished else labels.get(image)
+        boxes = _boxes(file, names, description.kpt_shape is not None) if file else None
+        dataset.items.append(Item(image, boxes, in_fractions=True))
     return dataset
 
 
-def _key(file: Path, root: Path) -> tuple[str, ...]:
-    """The same for an image and its labels, beside it or in a parallel `labels` folder."""
-    parts = map(folded, file.relative_to(root).parent.parts)
-    return *(part for part in parts if part not in ("images", "labels")), file.stem.casefold()
+def _paired(images: list[Path], texts: list[Path]) -> dict[Path, Path]:
+    """Labels lie beside their image or in a parallel folder, or else have a name of their own."""
+
+    def key(file: Path) -> tuple[str, ...]:
+        folders = (part for part in map(folded, file.parent.parts) if part not in PARALLEL)
+        return *folders, folded(file.stem)
+
+    by_key, by_stem = {key(f): f for f in texts}, {folded(f.stem): f for f in texts}
+    counts = Counter(folded(file.stem) for file in (*images, *texts))
+    paired = {}
+    for image in images:
+        stem = folded(image.stem)
+        if file := by_key.get(key(image)) or (by_stem.get(stem) if counts[stem] == 2 else None):
+            paired[image] = file
+    return paired
 
 
 def _describe(listing: Path) -> _Description:

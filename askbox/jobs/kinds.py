@@ -33,7 +33,7 @@ class Extraction(BaseModel):
 
 class Round(BaseModel):
     situation: Situation
-    titles: list[str]
+    categories: list[tuple[int, str]]
     compute_at_most: int
 
 
@@ -101,7 +101,7 @@ def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
     lesson = study(work.situation, store, track)
     trained = Trained(
         asks=choose(work.situation, lesson, store, track, work.compute_at_most),
-        files=model_files(lesson.trained.model, work.titles, store.networks),
+        files=model_files(lesson.trained.model, work.categories, store.networks),
         evidence=lesson.evidence,
         hard_switch=lesson.hard_switch,
         insight=_insight(work.situation, lesson),

@@ -112,7 +112,7 @@ def _bounds(shape: Json) -> Xyxy | None:
     x, y, width, height = (float(value[key]) for key in ("x", "y", "width", "height"))
     # A rectangle turns clockwise about its first corner, in pixels and not in percent.
     aspect = (shape.get("original_width") or 1) / (shape.get("original_height") or 1)
-    angle = math.radians(value.get("rotation") or 0)
+    angle = math.radians(float(value.get("rotation") or 0))
     cos, sin = math.cos(angle), math.sin(angle)
     offsets = [(0, 0), (width, 0), (0, height), (width, height)]
     xs = [_fraction(x + dx * cos - dy * sin / aspect) for dx, dy in offsets]
@@ -121,6 +121,6 @@ def _bounds(shape: Json) -> Xyxy | None:
 
 
 def _fraction(percent: float) -> float:
-    if not math.isfinite(percent):
+    if not math.isfinite(percent := float(percent)):
         raise ValueError("a coordinate is not a number")
     return min(max(percent / 100, 0.0), 1.0)

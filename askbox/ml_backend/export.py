@@ -42,7 +42,7 @@ def follow(
     while not stop.is_set():
         try:
             source = source_of(project)
-            revision = project.ledger.note("revision"), time.monotonic() // RECHECK_SECONDS
+            revision = project.revision, time.monotonic() // RECHECK_SECONDS
             if (state := (revision, project.interface, source.model)) != written:
                 yield write_dataset(source, out, choices, track)
             written, outage = state, None

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from askbox.answers import Box
 from askbox.boxes import in_fractions
 from askbox.errors import AskboxError, UnreadableImage
-from askbox.exports.pictures import portable
+from askbox.exports.pictures import check_shape, portable
 from askbox.images import content_digest, read_image_file
 from askbox.imports.finder import folded
 from askbox.imports.items import Dataset, Item
@@ -21,7 +21,6 @@ from askbox.ml_backend.project import Project
 from askbox.progress import Track
 
 BATCH_FILES, BATCH_BYTES = 50, 100_000_000  # in one upload
-SAME_ASPECT = 0.02  # a resized copy keeps its labels
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,13 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
             )
         project.sync()
         labels, new_classes = _labels(project, dataset)
-        present = Counter(
-            marker.get("imported")
+        earlier = [
+            (marker.get("imported"), task)
             for task in project.ledger.tasks()
             if isinstance(marker := task["data"].get(KEY), dict)
-        )
+        ]
+        present = Counter(digest for digest, _ in earlier)
+        bare_tasks = {digest: task["id"] for digest, task in earlier if not task["annotations"]}
         problems, counts = dict(dataset.problems), Counter[str]()
 
         def uploads() -> Iterator[_Upload]:
@@ -68,6 +69,10 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
                     if present[digest := content_digest(content)]:
                         present[digest] -= 1  # a dataset may hold one picture twice
                         counts["present"] += 1
+                        if item.boxes and digest in bare_tasks:
+                            problems[item.file.name] = (
+                                f"to get its boxes, delete its unlabelled task {bare_tasks[digest]}"
+                            )
                         continue
                     upload = _prepare(item, content, labels)
                 except UnreadableImage as error:
@@ -96,12 +101,13 @@ def _labels(project: Project, dataset: Dataset) -> tuple[dict[str, int], list[st
     interface = project.interface
     titles = list(interface.titles)
     spellings = [*enumerate(interface.classes), *enumerate(titles)]
-    labels = {}
+    labels, cases = {}, Counter(map(folded, {name.strip() for name in names}))
     for name in names:
         if not name.strip():
             raise AskboxError("The dataset has a class with no name.")
-        alike = {label for label, each in spellings if each == name}
-        alike = alike or {label for label, each in spellings if folded(each) == folded(name)}
+        alike = {label for label, each in spellings if each == name.strip()}
+        if not alike and cases[folded(name)] == 1:  # a dataset may tell A from a
+            alike = {label for label, each in spellings if folded(each) == folded(name)}
         if len(alike) > 1:
             choices = " or ".join(repr(titles[label]) for label in sorted(alike))
             raise AskboxError(f"The dataset's class {name!r} could be {choices}. Rename it.")
@@ -118,16 +124,13 @@ def _labels(project: Project, dataset: Dataset) -> tuple[dict[str, int], list[st
 
 
 def _prepare(item: Item, original: bytes, labels: Mapping[str, int]) -> _Upload:
-    for turn in (True, False):  # some tools label the stored pixels and ignore their EXIF turn
-        content, suffix, size_wh = portable(original, turn=turn)
-        width, height = item.size_wh or size_wh
-        if abs(width * size_wh[1] / (height * size_wh[0]) - 1) <= SAME_ASPECT:
-            break
-    else:
-        raise UnreadableImage(
-            f"it is {size_wh[0]} x {size_wh[1]} pixels, but its labels say {width:g} x {height:g}"
-        )
-    frame = (1.0, 1.0) if item.in_fractions else (width, height)
+    content, suffix, size_wh = portable(original)
+    try:
+        check_shape(size_wh, item.size_wh or size_wh)
+    except UnreadableImage:  # some tools label the stored pixels and ignore their EXIF turn
+        content, suffix, size_wh = portable(original, turn=False)
+        check_shape(size_wh, item.size_wh or size_wh)
+    frame = (1.0, 1.0) if item.in_fractions else item.size_wh or size_wh
     boxes = [
         Box(xyxy, labels[name])
         for name, given in item.boxes or ()

@@ -41,7 +41,7 @@ class Project:
         self.log = project_log(project_id)
         self.reload()
         self.work = Work()
-        self._read_from: object = None
+        self.revision: object = None  # changes whenever `work` does
         self._digests: dict[str, str] = {}
 
     @property
@@ -116,9 +116,9 @@ class Project:
                 self.interface,
                 self.fields["maximum_annotations"],
             )
-            if source != self._read_from:
+            if source != self.revision:
                 self.work = read_work(self.ledger.tasks(), self.interface, max(source[2], 1))
-                self._read_from, self._digests = source, self.ledger.digests()
+                self.revision, self._digests = source, self.ledger.digests()
 
     def change_state(self, change: Callable[[State], State]) -> None:
         """Also brings our tags into line with the project's classes."""

@@ -10,6 +10,7 @@ from askbox.environment import home
 from askbox.errors import AskboxError
 from askbox.jobs.dispatch import Dispatcher
 from askbox.jobs.kinds import Job, Performer, Round
+from askbox.label_config.templates import categories
 from askbox.ml_backend.ledger import RoundRecord
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.publish import publish
@@ -54,7 +55,7 @@ def train_and_publish(
         urls=project.work.urls,
         digests=project.ledger.digests(),
         work=Round(
-            situation=situation, titles=project.interface.titles, compute_at_most=compute_at_most
+            situation=situation, categories=_categories(project), compute_at_most=compute_at_most
         ),
     )
     (outcome,) = dispatcher.run([job], track)
@@ -90,3 +91,10 @@ def train_and_publish(
     project.ledger.set_note("insight", trained.insight.model_dump())
     project.ledger.add_round(record)
     return record
+
+
+def _categories(project: Project) -> list[tuple[int, str]]:
+    try:
+        return categories(project.fields["label_config"])
+    except AskboxError:  # clashing ids stop an export, but need not stop the training
+        return list(enumerate(project.interface.titles))

@@ -13,7 +13,7 @@ LOW_QUEUE = 10  # tasks
 
 
 def fingerprint(situation: Situation) -> str:
-    """Changes with the answers, classes and images, and with the settings that can open new work."""
+    """Changes with the answers, classes and images, and the settings that can open new work."""
     content = situation.classes, situation.images, situation.answers, situation.skipped
     wishes = situation.settings.goal, situation.settings.policy, situation.settings.delta
     return hashlib.sha256(repr((content, wishes)).encode()).hexdigest()

@@ -34,13 +34,14 @@ class Split:
         categories = sorted(coco.categories, key=lambda category: category.id)
         labels = {category.id: label for label, category in enumerate(categories)}
         images = {image.id: image for image in coco.images if isinstance(image.id, int)}
-        if len(images) < len(coco.images):
-            raise AskboxError(f"The image ids in {path} must be whole numbers.")
+        sizes_wh = {i: image.size_wh for i, image in images.items() if image.size_wh}
+        if len(sizes_wh) < len(coco.images):
+            raise AskboxError(f"Each image in {path} needs a whole number as its id, and a size.")
         split = cls(
             [category.name for category in categories],
             [category.id for category in categories],
             {i: folder / image.file_name.replace("\\", "/") for i, image in images.items()},
-            {i: (image.width, image.height) for i, image in images.items()},
+            sizes_wh,
             {i: [] for i in images},
             {i: [] for i in images},
         )

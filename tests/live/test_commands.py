@@ -13,7 +13,7 @@ from askbox.ml_backend.project import Project
 from askbox.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator, colleague, sign_up
 from benchmarks.live_loop import free_port
-from tests.commands import refusal
+from tests.commands import askbox, refusal
 from tests.live.support import PATIENCE_SECONDS, running, status
 
 
@@ -80,6 +80,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
         assert "refused the token" in line and token not in line
     monkeypatch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{free_port()}")
     assert "Cannot reach Label Studio" in refusal("serve")
+    assert "FAIL askbox to Label Studio" in askbox("doctor", ok=False).stdout
 
 
 def test_a_personal_token_reads_tasks_and_images_and_is_renewed(site, shapes):

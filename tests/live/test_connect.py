@@ -145,6 +145,10 @@ def _check_built_in_export(project, ours):
         "GET", f"projects/{project.id}/exports/{made['id']}/download", exportType="COCO"
     )
     theirs = json.loads(zipfile.ZipFile(io.BytesIO(archive.content)).read("result.json"))
-    drawn = [each["category_id"] for each in ours.anns.values() if each["provenance"] == "drawn"]
+    drawn = [each for each in ours.anns.values() if each["provenance"] == "drawn"]
     assert len(theirs["images"]) == 3
-    assert sorted(each["category_id"] for each in theirs["annotations"]) == sorted(drawn)
+    a, b = (
+        sorted([e["category_id"], *e["bbox"]] for e in each)
+        for each in (theirs["annotations"], drawn)
+    )
+    assert np.array(a) == pytest.approx(np.array(b), abs=0.02)

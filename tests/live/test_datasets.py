@@ -21,6 +21,7 @@ from askbox.boxes import corners
 from askbox.detector.pretrained import Pretrained
 from askbox.label_config.templates import new_config
 from askbox.ml_backend.adoption import BOXED_TAB
+from askbox.ml_backend.client import Studio
 from askbox.ml_backend.predict import predict
 from askbox.ml_backend.project import Project
 from askbox.sample import write_sample
@@ -67,6 +68,7 @@ def test_import_then_export_returns_the_same_boxes_in_every_format(site, tmp_pat
 
 def test_sync_follows_answers_edits_and_deletions(site, tmp_path, monkeypatch):
     monkeypatch.setattr("askbox.ml_backend.sync.LISTED_AT_ONCE", 2)
+    monkeypatch.setitem(Studio.tasks.__kwdefaults__, "page_size", 2)
     project = site.project(images=6)
     person = site.teach(project, images=3)
     client = LabelStudio(base_url=site.local.url, api_key=site.local.login.token)

@@ -1,11 +1,13 @@
 """After each fault askbox recovers by itself, loses no answer and asks nothing twice."""
 
 import json
+import re
 import resource
 import shutil
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -28,7 +30,7 @@ from askbox.observation import asked_boxes
 from benchmarks.live_loop import ASKBOX, free_port
 from tests.commands import askbox
 from tests.live.servers import Relay, http_server, redis_server
-from tests.live.support import eventually, rounds
+from tests.live.support import eventually, rounds, status
 
 TAUGHT = 3
 
@@ -190,6 +192,27 @@ def test_lost_repeated_and_reordered_webhooks(scene):
     scene.check()
     metrics = web.get("/metrics").text
     assert f'askbox_answers{{kind="boxes",project="{scene.project.id}"}} {TAUGHT}' in metrics
+
+
+def test_the_backend_answers_and_reports_while_it_trains(scene, monkeypatch):
+    web, project, seen = create_app(scene.backend).test_client(), {"id": scene.project.id}, []
+
+    def ask_and_fail(*_):
+        """Stands in for a step of the training, which therefore cannot be waited for."""
+        with ThreadPoolExecutor() as other:
+            calls = [
+                other.submit(web.post, p, json={"project": project}) for p in ("/setup", "/webhook")
+            ]
+            seen.extend(
+                call.result().status_code for call in [*calls, other.submit(web.get, "/health")]
+            )
+        seen.append(status(scene.project)["activity"])
+        raise AskboxError("out of luck")
+
+    monkeypatch.setattr("askbox.detector.committee.fit", ask_and_fail)
+    scene.poll()
+    assert seen[:3] == [200, 201, 200] and re.search(r"\(\d+ of \d+\)", seen[3])
+    assert status(scene.project)["last_error"] == "out of luck"
 
 
 def test_two_backends_with_homes_of_their_own(scene, tmp_path):
