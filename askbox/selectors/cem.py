@@ -46,7 +46,7 @@ def progress_weights(
     return Weights(
         _looked_up(in_image, s.cem_image_mu, s.cem_image_var)
         * _looked_up(in_class, quota, s.cem_class_var),
-        1 - _looked_up(ldist.astype(int), s.cem_rep_mu, s.cem_rep_var),
+        1 - progress(ldist, s.cem_rep_mu, s.cem_rep_var),
         float(progress(float(ldist.mean()), s.cem_hard_mu, s.cem_hard_var)),
     )
 

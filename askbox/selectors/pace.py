@@ -12,7 +12,7 @@ from askbox.selectors.costs import Costs
 RECENT = 3000  # answers
 TASK_SPREAD = 0.4  # of the log of a task's time; beyond it, a task counts less and less
 PROFILE_SPREAD = 0.6  # likewise, of how far a team's prices lie from the profile's
-PROFILE_VOTES = 4  # so that the first few tasks cannot set a price alone
+PROFILE_VOTES = 3  # so that the first few tasks cannot set a price alone
 MIN_SECONDS = 0.1
 
 
