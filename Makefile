@@ -23,5 +23,6 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[studio,dev]'
+	$(BIN)/pip install --no-compile torch torchvision uv
+	$(BIN)/uv pip install --python $(BIN)/python --editable '.[studio,dev]'
 	touch $@

@@ -265,7 +265,12 @@ def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
         for each in shapes.objects[image]:
             x0, y0, x1, y1 = np.multiply(each.xyxy, 100)
             value = {"x": x0, "y": y0, "width": x1 - x0, "height": y1 - y0}
-            yield box(None, value={**value, "rectanglelabels": [shapes.classes[each.label]]})
+            yield box(
+                None,
+                value={**value, "rectanglelabels": [shapes.classes[each.label]]},
+                original_width=336,
+                original_height=252,
+            )
 
     x0, y0, x1, y1 = (first := shapes.objects[7][0]).xyxy
     value = {"x": 50 * (x0 + x1), "y": 50 * (y0 + y1), "labels": [shapes.classes[first.label]]}

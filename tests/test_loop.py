@@ -37,7 +37,7 @@ def store(home, networks, shapes):
 
 @pytest.fixture(scope="module")
 def history(shapes, store):
-    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=8))
+    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=8, policy="hard-switch"))
     stage, person = Stage(start, start.teaching_queue()), Annotator(shapes.objects, 0)
     rounds = []
     while stage.queue:

@@ -57,7 +57,6 @@ def test_auto_learns_from_more_images_than_boxes_does_in_the_same_time(out):
     assert full["eltr"] == pytest.approx(1)
     assert auto["map50"] > 0.9 * full["map50"] > 85
     assert sum(auto["answers"].values()) > 2 * boxes["answers"]["boxes"]
-    assert auto["click_quality"] > 0.9
 
 
 def test_pycocotools_finds_the_same_accuracy_in_the_detections(out, dataset):

@@ -84,6 +84,7 @@ def test_one_stream_leads_through_every_template_and_both_switches(site, monkeyp
         "settings",
         project.id,
         "teach_objects=10",
+        "policy=hard-switch",  # on shapes, auto may find the model's boxes cheaper than clicks
         "round_minutes=0.5",
         "delta=0",
         "grid=false",
@@ -118,7 +119,7 @@ def test_one_stream_leads_through_every_template_and_both_switches(site, monkeyp
 
         # The soft switch: a clicked image comes back for boxes, with its click-made ones drawn.
         clicked = {served.ask.image for served in session.seen if served.ask.kind is Kind.CLICKS}
-        session.next_round("delta=1", "round_minutes=0.5")
+        session.next_round("policy=auto", "delta=1", "round_minutes=0.5")
         session.answer_until(lambda served: served.ask.kind is Kind.BOXES)
         assert editor.served.ask.image in clicked
         assert editor.served.ask.boxes
