@@ -23,7 +23,7 @@ from askbox.simulation.experiment import Experiment, read_runs
 from askbox.simulation.runner import Budget
 
 NAME = "<script>$x$"
-OPTIONS = ("--hours", 0.2, "--rounds", 3, "--set", "teach_objects=8")
+OPTIONS = ("--hours", 0.2, "--rounds", 3, "--set", "teach_objects=8", "--set", "mirror=false")
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +76,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(out):
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(out, dataset, networks, home, tmp_path):
     pool, test = load_dataset(dataset, hold_out=False, only=None)
-    settings = Settings(teach_objects=8)
+    settings = Settings(teach_objects=8, mirror=False)
     experiment = Experiment(tmp_path, pool, test, settings, 0, networks, home / "features")
     rounds = experiment.run("auto", 0, Budget(0.2, 3), silently)
     assert [each.round for each in islice(rounds, 1)] == [1]
