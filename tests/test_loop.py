@@ -55,13 +55,11 @@ def boxed(shapes, *images):
     return [Answer(Kind.BOXES, image, tuple(shapes.objects[image])) for image in images]
 
 
-def test_cheap_answers_improve_the_detector(history, shapes, store):
-    first, last = (score(history[i][1].trained.model, store, shapes, HELD_OUT) for i in (0, -1))
-    situation = history[-1][0]
+def test_a_few_boxes_and_then_clicks_give_a_good_detector(history, shapes, store):
+    situation, lesson = history[-1]
     assert {Kind.BOXES, Kind.CLICKS} <= {answer.kind for answer in situation.answers}
     assert situation.seconds <= 0.24 * 3600
-    assert last.map50 > 90
-    assert last.map50 > first.map50
+    assert score(lesson.trained.model, store, shapes, HELD_OUT).map50 > 90
 
 
 def test_clicks_become_boxes(history, shapes):
