@@ -2,9 +2,11 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageEnhance
 from pycocotools.coco import COCO
 
@@ -107,6 +109,14 @@ def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, t
     assert "not written by" in refusal("detect", folder, tmp_path, "--out", folder / "model.json")
     (folder / "weights.safetensors").write_bytes(b"cut short")
     assert "damaged" in refusal("detect", folder, tmp_path / "in", "--out", out)
+
+
+def test_training_works_with_a_set_number_of_threads(shapes, store, brief_training, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    known = gather(boxed(shapes, 1))
+    model = train(shapes.classes, known, store, Recipe(), Settings(mirror=False)).model
+    assert score(model, store, shapes, [1]).map50 > 50
 
 
 def test_validation_never_sees_its_own_labels(shapes, store):

@@ -48,7 +48,9 @@ class Painter(nn.Module):
         squares, products = seen.split([inputs, classes], dim=2)
         penalty = RIDGE * squares.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).repeat(1, inputs)
         penalty[:, -1] = 0
-        self.weights = torch.linalg.solve(squares + torch.diag_embed(penalty + 1e-3), products)
+        systems = zip(squares + torch.diag_embed(penalty + 1e-3), products, strict=True)
+        # One by one: MKL's batched solver fails once the number of threads has been set.
+        self.weights = torch.stack([torch.linalg.solve(a, b) for a, b in systems])
 
 
 def _coverage(patches: Tensor, example: Example, classes: int) -> Tensor:

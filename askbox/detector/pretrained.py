@@ -45,7 +45,8 @@ class Pretrained:
     def of(cls, environment: Environment) -> "Pretrained":
         """Also bounds the threads of this process. Small heads gain nothing from many."""
         threads = environment.askbox_threads or min(torch.get_num_threads(), MAX_THREADS)
-        torch.set_num_threads(threads)
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
         return cls(environment.askbox_encoder, environment.askbox_proposer)
 
     @property
