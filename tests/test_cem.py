@@ -1,6 +1,7 @@
 """The expected numbers were worked out from the formulas in docs/method.md with a calculator."""
 
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -135,3 +136,21 @@ def test_whole_images_start_with_the_class_that_has_fewest_labels():
     )
     assert order[0] == 5
     assert sorted(order) == list(found)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.0, 2.0]))
+def test_scoring_only_the_front_runners_gives_the_same_questions(seed, hard_mu):
+    rng = np.random.default_rng(seed)
+    found = {
+        image: Detections(rng.random((6, 4)), rng.random((6, 3)) / 3, rng.normal(size=(6, 4)))
+        for image in range(10)
+    }
+    labelled = Labelled(np.zeros((1, 4)), np.zeros(3, dtype=int), {})
+
+    def questions(front_runners):
+        with patch("askbox.selectors.cem.FRONT_RUNNERS", front_runners):
+            miner = Miner(found, labelled, 10, Settings(cem_hard_mu=hard_mu, cem_hard_var=5))
+            return list(miner.questions(set(range(8))))
+
+    assert questions(5) == questions(60)
+    assert len(questions(5)) == 48

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askbox.answers import Ask, Kind
 from askbox.boxes import Detections, Floats, Ints
@@ -14,6 +15,7 @@ from askbox.settings import Settings
 EMPTY_IMAGE_COST = 1.0  # in objects
 PLAIN_EXAMPLE = 0.5  # the criticalness that any object has, since it is one more example
 LIKELY = 0.5
+FRONT_RUNNERS = 2000  # candidates
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,20 @@ def progress(x: Floats | Ints | float, mu: float, var: float) -> Floats:
 
 
 def progress_weights(
-    in_image: Ints, in_class: Ints, ldist: Floats, quota: float, s: Settings
+    in_image: Ints,
+    in_class: Ints,
+    ldist: Floats,
+    quota: float,
+    s: Settings,
+    mean_ldist: float | None = None,
 ) -> Weights:
     """The counts are positives already labelled; `quota` is the paper's Q / classes."""
+    mean_ldist = ldist.mean() if mean_ldist is None else mean_ldist
     return Weights(
         _looked_up(in_image, s.cem_image_mu, s.cem_image_var)
         * _looked_up(in_class, quota, s.cem_class_var),
         1 - progress(ldist, s.cem_rep_mu, s.cem_rep_var),
-        float(progress(float(ldist.mean()), s.cem_hard_mu, s.cem_hard_var)),
+        float(progress(mean_ldist, s.cem_hard_mu, s.cem_hard_var)),
     )
 
 
@@ -94,15 +102,9 @@ class Miner:
     def questions(self, eligible: set[int]) -> Iterator[Ask]:
         """Questions on the eligible images, the most critical first."""
         available = np.array([image in eligible for image in self.images])[self.slot]
-        while available.any():
-            weights = self._weights()
-            scores = criticalness(self.top, self.total, weights, self.settings)
-            best = int(np.where(available, scores, -1).argmax())
-            available[best] = False
-            self._label(best)
+        for best, kind in self._picks(available):
             image = self.images[self.slot[best]]
             found, index = self.found[image], int(best - self.first[self.slot[best]])
-            kind = question_kind(weights, best, len(self.in_class))
             likely = found.shortlist(index) if kind is Kind.CLASS else ()
             yield Ask(kind, image, (found.box(index),), shortlist=likely)
 
@@ -128,11 +130,33 @@ class Miner:
                 self._label(int(candidate))
             yield self.images[best]
 
-    def _weights(self) -> Weights:
+    def _picks(self, available: NDArray[np.bool_]) -> Iterator[tuple[int, Kind]]:
+        """Only the front runners are scored for each pick, while no other can overtake them.
+
+        A label can raise nothing but HARD's weight, which bounds what the others may have gained.
+        """
+        s = self.settings
+        most_hard = s.cem_hard_weight * (self.total - self.top).max()
+        while available.any():
+            before = self._weights()
+            scores = np.where(available, criticalness(self.top, self.total, before, s), -1)
+            order = np.argsort(-scores, kind="stable")
+            front, rest = order[:FRONT_RUNNERS], scores[order[FRONT_RUNNERS:]].max(initial=0)
+            while True:
+                now = self._weights(front)
+                scores = criticalness(self.top[front], self.total[front], now, s)
+                place = int(np.where(available[front], scores, -1).argmax())
+                bound = rest + most_hard * (now.hardness - before.hardness)
+                if not available[best := int(front[place])] or scores[place] < bound:
+                    break
+                available[best] = False
+                self._label(best)
+                yield best, question_kind(now, place, len(self.in_class))
+
+    def _weights(self, of: Ints | slice = slice(None)) -> Weights:
         ldist = self.ldist[: len(self.top)]
-        return progress_weights(
-            self.in_image[self.slot], self.in_class[self.label], ldist, self.quota, self.settings
-        )
+        counts = self.in_image[self.slot[of]], self.in_class[self.label[of]]
+        return progress_weights(*counts, ldist[of], self.quota, self.settings, ldist.mean())
 
     def _label(self, candidate: int) -> None:
         mark_labelled(self.graph, self.ldist, candidate)
