@@ -147,7 +147,7 @@ class Miner:
                 scores = criticalness(self.top[front], self.total[front], now, s)
                 place = int(np.where(available[front], scores, -1).argmax())
                 bound = rest + most_hard * (now.hardness - before.hardness)
-                if not available[best := int(front[place])] or scores[place] < bound:
+                if not available[best := int(front[place])] or scores[place] < bound - 1e-9:
                     break
                 available[best] = False
                 self._label(best)
