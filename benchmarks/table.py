@@ -3,7 +3,7 @@
     python -m benchmarks.table DATA OUT [TRIAL ...]
 
 DATA holds voc07/, bccd/ and neu-det/, each with images/, pool.json and test.json. It resumes, and
-several copies can share the work. Each trial's folder gets a results.json and a report.html.
+several copies can share the work. Each trial's folder gets results.json, report.html and curve.svg.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from askbox.settings import Settings
 from askbox.simulation.curves import GOAL, by_policy, curve, describe_t90
 from askbox.simulation.dataset import load_dataset
 from askbox.simulation.experiment import FULL, Experiment, RunInUse, read_runs
-from askbox.simulation.report import write_report
+from askbox.simulation.report import plot, write_report
 from askbox.simulation.runner import Budget
 from askbox.simulation.scoring import Result
 
@@ -110,7 +110,7 @@ def run(name: str, options: argparse.Namespace) -> None:
                         break
             except RunInUse:
                 continue
-    write_report(folder)
+    (folder / "curve.svg").write_bytes(plot(by_policy(write_report(folder)), trial.dataset))
 
 
 def rows(out: Path, name: str) -> list[list[str]]:
