@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from askbox.answers import Ask, Box, Kind
+from askbox.answers import Ask, Box
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.recipe import choose_recipe
 from askbox.detector.training import Trained, train
@@ -51,9 +51,8 @@ class Lesson:
 
     def open_click_boxes(self, situation: Situation) -> dict[int, tuple[Box, ...]]:
         """Of the clicked images that have not been sent back for boxes."""
-        asked = *situation.pending, *situation.skipped
-        sent_back = {ask.image for ask in asked if ask.kind is Kind.BOXES}
-        return {i: boxes for i, boxes in self.trained.click_boxes.items() if i not in sent_back}
+        made = self.trained.click_boxes
+        return {image: boxes for image, boxes in made.items() if image not in situation.sent_back}
 
 
 def study(situation: Situation, store: FeatureStore, track: Track = silently) -> Lesson:

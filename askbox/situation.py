@@ -71,6 +71,11 @@ class Situation:
     def skipped_images(self) -> set[int]:
         return {ask.image for ask in self.skipped if not ask.kind.is_question}
 
+    @cached_property
+    def sent_back(self) -> set[int]:
+        """Images with a box task that waits or was skipped."""
+        return {ask.image for ask in (*self.pending, *self.skipped) if ask.kind is Kind.BOXES}
+
     @property
     def can_train(self) -> bool:
         return any(each.drawn for each in self.known.values())

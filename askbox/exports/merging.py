@@ -28,7 +28,7 @@ def merged(situation: Situation, image: int, click_boxes: Sequence[Box]) -> Labe
 
 
 def is_complete(image: LabelledImage) -> bool:
-    return image.state in (ImageState.BOXED, ImageState.CLICKED, ImageState.EMPTY, PREDICTED)
+    return image.state in (ImageState.BOXED, ImageState.CLICKED, ImageState.EMPTY)
 
 
 def filled(image: LabelledImage, predicted: Sequence[Box], denied: Sequence[Box]) -> LabelledImage:

@@ -188,9 +188,9 @@ def _disconnect(project: Project, state: State) -> tuple[int, int]:
 
 def needing_boxes(situation: Situation) -> list[int]:
     """Images that were only clicked and have not come back for boxes."""
-    asked = (*situation.pending, *situation.skipped)
-    sent_back = {ask.image for ask in asked if ask.kind is Kind.BOXES}
-    return [i for i, each in situation.known.items() if each.clicks and i not in sent_back]
+    return [
+        i for i, each in situation.known.items() if each.clicks and i not in situation.sent_back
+    ]
 
 
 def _restore_version(project: Project, version: str | None) -> None:

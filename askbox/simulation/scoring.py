@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from askbox.answers import Box, Kind
 from askbox.audit import Quality, audit
-from askbox.boxes import corners, iou
+from askbox.boxes import corners, in_pixels, iou
 from askbox.detector.calibration import calibration_error
 from askbox.detector.features import FeatureStore
 from askbox.detector.metrics import accuracy, log_average_miss_rate
@@ -73,7 +72,7 @@ def coco_results(found: Mapping[int, Sequence[Box]], split: Split) -> list[dict[
     results = []
     for image, boxes in found.items():
         for box in boxes:
-            x0, y0, x1, y1 = np.multiply(box.xyxy, split.sizes_wh[image] * 2).tolist()
+            x0, y0, x1, y1 = in_pixels(box.xyxy, split.sizes_wh[image])
             results.append(
                 {
                     "image_id": image,
