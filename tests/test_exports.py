@@ -279,12 +279,18 @@ def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
     tasks = [task(i, *each, name=shapes.files[i].name) for i, each in answers.items()]
     tasks.append({**task(9), "data": own_data(Ask(Kind.BOXES, 7))})
     (tmp_path / "tasks.json").write_text(json.dumps(tasks))
-    images = shapes.files[1].parent
-    askbox("export", tmp_path / "tasks.json", "--images", images, "--out", tmp_path, "--fill")
-    coco = COCO(tmp_path / "annotations.json")
+    images, out = shutil.copytree(shapes.files[1].parent, tmp_path / "in"), tmp_path / "out"
+    askbox("export", tmp_path / "tasks.json", "--images", images, "--out", out, "--fill")
+    coco = COCO(out / "annotations.json")
     assert [coco.imgs[i]["state"] for i in (1, 7, 8)] == ["boxed", "clicked", "predicted"]
     origins = [{each["provenance"] for each in coco.imgToAnns[i]} for i in (1, 7, 8)]
     assert origins == [{"drawn"}, {"click"}, {"predicted"}]
+
+    shutil.copy(shapes.files[1], images / shapes.files[8].name)  # new pixels at the same address
+    write_dataset(read_export_file(tmp_path / "tasks.json", images), out, Choices(fill=True))
+    coco = COCO(out / "annotations.json")
+    before, now = (np.array([each["bbox"] for each in coco.imgToAnns[i]]) for i in (1, 8))
+    assert np.abs(before[:, None] - now).max(2).min(1).max() < 12
 
 
 def test_filling_in_never_overrules_a_person():

@@ -82,6 +82,7 @@ class _Writer:
         self.problems = dict(source.problems)
         self.made: dict[str, tuple[Box, ...]] = {}
         self._stems: set[str] = set()
+        self._read: set[int] = set()
 
     def entries(self) -> list[Entry]:
         entries, saved = [], time.monotonic()
@@ -131,7 +132,8 @@ class _Writer:
     def _once(
         self, image: int, given: object, make: Callable[[], tuple[Box, ...]]
     ) -> tuple[Box, ...]:
-        key = content_digest(repr((self._model_name, self.source.urls[image], given)).encode())[:24]
+        shown = self._picture(image).digest  # read first, so that the model sees this version
+        key = content_digest(repr((self._model_name, shown, given)).encode())[:24]
         earlier = self.folder.manifest.made
         if key not in earlier:
             earlier[key] = make()
@@ -139,18 +141,23 @@ class _Writer:
         return self.made[key]
 
     def _copied(self, image: LabelledImage) -> Entry:
-        folder, origin = self.folder, content_digest(self.source.urls[image.id].encode())[:20]
-        picture = folder.manifest.pictures.get(image.id)
+        picture = self._picture(image.id)
+        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
+
+    def _picture(self, image: int) -> Picture:
+        folder, origin = self.folder, content_digest(self.source.urls[image].encode())[:20]
+        picture = folder.manifest.pictures.get(image)
         if picture and not (picture.origin == origin and folder.holds(picture)):
             picture = None
-        if picture is None or self.choices.reread:
+        if picture is None or (self.choices.reread and image not in self._read):
+            self._read.add(image)
             try:
-                picture = folder.manifest.pictures[image.id] = self._fetched(image.id, origin)
+                picture = folder.manifest.pictures[image] = self._fetched(image, origin)
             except UnreadableImage as error:
                 if picture is None:
                     raise
-                self.problems[image.id] = f"the earlier copy of its image is kept: {error}"
-        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
+                self.problems[image] = f"the earlier copy of its image is kept: {error}"
+        return picture
 
     def _fetched(self, image: int, origin: str) -> Picture:
         assert self.source.images
