@@ -126,18 +126,6 @@ def test_yes_no_comes_first_and_class_questions_once_labels_are_dense():
     assert {ask.kind for ask in asks[100:]} == {Kind.CLASS}
 
 
-def test_whole_images_start_with_the_class_that_has_fewest_labels():
-    found = {i: detections([[0.9, 0]] * 3, [[i]] * 3) for i in range(5)}
-    found[5] = detections([[0, 0.6]], [[2]])
-    found[6] = detections(np.zeros((0, 2)), np.zeros((0, 1)))
-    labelled = Labelled(np.array([[2.0]]), np.array([50, 1]), {})
-    order = list(
-        Miner(found, labelled, quota=25, settings=Settings()).whole_images(labelled.per_class)
-    )
-    assert order[0] == 5
-    assert sorted(order) == list(found)
-
-
 @given(st.integers(0, 1000), st.sampled_from([0.0, 2.0]))
 def test_scoring_only_the_front_runners_gives_the_same_questions(seed, hard_mu):
     rng = np.random.default_rng(seed)

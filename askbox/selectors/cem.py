@@ -8,13 +8,9 @@ from numpy.typing import NDArray
 
 from askbox.answers import Ask, Kind
 from askbox.boxes import Detections, Floats, Ints
-from askbox.selectors.gain import worth
 from askbox.selectors.graph import geodesic_distances, mark_labelled, neighbour_graph
 from askbox.settings import Settings
 
-EMPTY_IMAGE_COST = 1.0  # in objects
-PLAIN_EXAMPLE = 0.5  # the criticalness that any object has, since it is one more example
-LIKELY = 0.5
 FRONT_RUNNERS = 2000  # candidates
 
 
@@ -91,7 +87,6 @@ class Miner:
         self.first = np.cumsum([0, *counts])
         dt = np.concatenate([each.scores for each in found.values()])
         self.top, self.total, self.label = dt.max(1), dt.sum(1), dt.argmax(1)
-        self.shares = dt / self.total[:, None]
 
         nodes = np.concatenate([*(each.embeddings for each in found.values()), labelled.embeddings])
         self.graph = neighbour_graph(nodes, settings.cem_neighbours)
@@ -108,27 +103,9 @@ class Miner:
             likely = found.shortlist(index) if kind is Kind.CLASS else ()
             yield Ask(kind, image, (found.box(index),), shortlist=likely)
 
-    def whole_images(self, examples: Floats) -> Iterator[int]:
-        """Images by the criticalness that they probably hold, for each object that they cost.
-
-        Each candidate counts by the worth of its class, given the `examples` of each so far.
-        Likely candidates count as labelled once their image is picked.
-        """
-        examples = examples.astype(float)
-        likely = self.total**2  # damps the long tail of faint candidates
-        cost = np.bincount(self.slot, likely, len(self.images)) + EMPTY_IMAGE_COST
-        available = np.ones(len(self.images), dtype=bool)
-        while available.any():
-            scores = criticalness(self.top, self.total, self._weights(), self.settings)
-            gains = likely * (self.shares @ worth(examples)) * (PLAIN_EXAMPLE + scores)
-            rates = np.bincount(self.slot, gains, len(self.images)) / cost
-            best = int(np.where(available, rates, -1).argmax())
-            available[best] = False
-            own = slice(self.first[best], self.first[best + 1])
-            examples += likely[own] @ self.shares[own]
-            for candidate in own.start + np.flatnonzero(self.total[own] >= LIKELY):
-                self._label(int(candidate))
-            yield self.images[best]
+    def criticalness(self) -> Floats:
+        """Of every candidate, with what has been picked so far."""
+        return criticalness(self.top, self.total, self._weights(), self.settings)
 
     def _picks(self, available: NDArray[np.bool_]) -> Iterator[tuple[int, Kind]]:
         """Only the front runners are scored for each pick, while no other can overtake them.

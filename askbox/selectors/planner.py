@@ -11,6 +11,7 @@ from askbox.answers import Ask, Box, Kind
 from askbox.boxes import Detections, Floats
 from askbox.selectors import follow_ups
 from askbox.selectors.cem import Labelled, Miner
+from askbox.selectors.coverage import by_coverage
 from askbox.selectors.duplicates import copies_ahead
 from askbox.selectors.gain import paying_questions
 from askbox.selectors.mix import ROUNDS_QUEUED, Mix
@@ -18,6 +19,7 @@ from askbox.selectors.teaching import shuffled
 from askbox.selectors.uncertainty import SAMPLERS
 
 EXPLORE_EVERY = 4  # CEM cannot rank what the model misses, so every fourth image is random
+PLAIN_EXAMPLE = 1.0  # the criticalness that any object has, since it is one more example
 FOLLOW_UP_SHARE = 0.5  # of a round's time at most, unless the soft switch is the whole policy
 QUESTION_SHARE = 0.4  # likewise
 MAX_CONSIDERED = 5  # questions looked at for each one that would fit into the round
@@ -47,7 +49,14 @@ class Planner:
         if by in SAMPLERS:
             ranking.sort(key=lambda image: -SAMPLERS[by](self.found[image].scores))
         elif miner := self._miner(mix.images_per_round * mix.evidence.objects_per_image):
-            ranking = _with_exploration(miner.whole_images(mix.tally.examples), ranking)
+            covering = by_coverage(
+                self.candidates,
+                PLAIN_EXAMPLE + miner.criticalness(),
+                self.labelled.embeddings,
+                mix.tally.examples,
+                mix.evidence.objects_per_image,
+            )
+            ranking = _with_exploration(covering, ranking)
         return sorted(ranking, key=copies_ahead(ranking, self.signatures).__getitem__)
 
     def images(self) -> list[Ask]:
