@@ -19,6 +19,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from askbox.errors import AskboxError
 
+SEGMENTER = "facebook/sam2.1-hiera-tiny"
+
 
 def home() -> Path:
     """Caches, models and ledgers. Deleting it loses no label and no setting."""
@@ -38,6 +40,7 @@ class Environment(BaseSettings):
     label_studio_api_key: SecretStr | None = None
     askbox_encoder: str = "facebook/dinov2-small"
     askbox_proposer: str = "facebook/detr-resnet-50"
+    askbox_segmenter: str = SEGMENTER
     askbox_image_hosts: str = ""  # private hosts that images may come from, separated by commas
     askbox_backend_password: SecretStr | None = None
     askbox_poll_seconds: PositiveFloat = 5.0

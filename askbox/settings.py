@@ -32,7 +32,7 @@ Goal = Literal["detector", "dataset"]
 ProfileName = Literal["hq", "mq", "imagenet", "fast"]
 ClickRule = Literal["scored", "nearest"]
 NopForm = Literal["model", "aspect", "off"]
-ProposerUse = Literal["auto", "off"]
+NetworkUse = Literal["auto", "off"]
 
 MIN_ROUND_MINUTES, MAX_ROUND_MINUTES = 0.1, 600
 
@@ -66,7 +66,8 @@ class Settings(BaseModel):
     grid: bool = Field(default=True, description="true or false")
     second_look: bool = Field(default=True, description="true or false")
     click_rule: ClickRule = _one_of("scored", ClickRule)
-    proposer: ProposerUse = _one_of("auto", ProposerUse)
+    proposer: NetworkUse = _one_of("auto", NetworkUse)
+    segmenter: NetworkUse = _one_of("auto", NetworkUse)
     mirror: bool = Field(default=True, description="true or false")
     seed: int = _number(0, 0, 1_000_000, "a whole number")
 

@@ -7,7 +7,7 @@ several copies can share the work. Each trial's folder gets results.json, report
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean
@@ -35,12 +35,12 @@ class Trial:
     policies: Sequence[str]
     budget: Budget
     stops: bool = False  # once it has reached 90% of `full`
-    settings: dict[str, object] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)
     wrong: float = 0
     only: str | None = None
 
 
-LONG = {"voc07": Budget(20, 8), "bccd": Budget(4, 8), "neu-det": Budget(16, 7)}
+LONG = {"voc07": Budget(20, 8), "bccd": Budget(4, 8), "neu-det": Budget(12, 6)}
 SHORT, ASKING = Budget(2.5, 5), Budget(2.5, 3)
 SAMPLERS = ("soft-switch", "entropy", "margin", "least-confident", "hard-switch")
 TRIALS = {

@@ -17,7 +17,7 @@ def home(tmp_path_factory):
     """One for each test process. They share their features, which are computed once."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("ASKBOX_", "LABEL_STUDIO_"))]:
-            if name not in ("ASKBOX_ENCODER", "ASKBOX_PROPOSER"):
+            if name not in ("ASKBOX_ENCODER", "ASKBOX_PROPOSER", "ASKBOX_SEGMENTER"):
                 patch.delenv(name)
         folder = tmp_path_factory.mktemp("home")
         shared = folder.parents[1 if "PYTEST_XDIST_WORKER" in os.environ else 0] / "features"

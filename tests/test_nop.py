@@ -7,7 +7,7 @@ from askbox.answers import Box, Provenance
 from askbox.detector import nop, regions
 from askbox.detector.committee import SEEN_BY_ALL, Rows
 from askbox.detector.examples import Example
-from askbox.detector.model import Scored
+from askbox.detector.model import Scored, soft_nms
 
 
 def spans(*pairs):
@@ -21,6 +21,14 @@ def test_inverse_set():
     assert nop.inverse_set(proposals, spans(), 0.3).all()
 
 
+def test_a_second_opinion_on_an_object_stays_with_a_lower_score():
+    xyxy = spans((0, 0.4), (0, 0.36), (0, 0.2), (0.3, 0.7), (0.8, 1))  # IoU 1, 0.9, 1/2, 1/7, 0
+    kept, shares = soft_nms(xyxy, torch.tensor([0.9, 0.8, 0.7, 0.3, 0.001]))
+    assert kept.tolist() == [0, 3, 2]
+    assert shares.tolist() == pytest.approx([1, 1, 0.23], abs=0.01)
+    assert len(soft_nms(spans(), torch.zeros(0))[0]) == 0
+
+
 def test_the_aspect_form_measures_shape_in_pixels():
     proposals = spans((0, 0.2), (0, 0.5), (0.3, 0.9))  # in 200 x 100 pixels: 0.4, 1 and 1.2
     assert nop.by_aspect(proposals, (200, 100), (0.3, 0.5), 0.3).tolist() == [False, False, True]
@@ -28,11 +36,11 @@ def test_the_aspect_form_measures_shape_in_pixels():
     assert nop.by_aspect(proposals, (400, 100), (0.3, 0.5), 0.3).all()
 
 
-@pytest.mark.parametrize(("missed_object", "expected"), [(0.03, 0.02), (0.9, 0.05), (0.001, 0)])
+@pytest.mark.parametrize(("missed_object", "expected"), [(0.003, 0.002), (0.9, 0.005), (1e-4, 0)])
 def test_epsilon_stays_under_the_score_of_an_object_that_the_model_missed(missed_object, expected):
     xyxy = spans((0, 0.2), (0.3, 0.5), (0.6, 0.7), (0.8, 1))
-    objectness = torch.tensor([missed_object, 0.01, 0.02, 0.05])
-    scored = Scored(xyxy, objectness, fit=torch.zeros(4), classes=torch.ones(4, 1))
+    fit = torch.tensor([missed_object, 0.001, 0.002, 0.005])
+    scored = Scored(xyxy, torch.ones(4), fit, classes=torch.full((4, 20), 0.05))
     assert nop.calibrate([(scored, xyxy[:1])], tau=0.3) == pytest.approx(expected)
 
 

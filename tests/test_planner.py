@@ -157,6 +157,12 @@ def test_auto_asks_for_clicks_only_where_they_pay(profile, measured, expected):
     assert planner(profile=profile, measured=measured).mix.image_kind is expected
 
 
+def test_rough_click_boxes_pay_only_while_the_classes_are_new():
+    plan = planner(measured={"click_iou": 0.62, "accepted": 1})
+    assert with_tally(plan, examples=[2, 2, 2]).mix.image_kind is Kind.CLICKS
+    assert with_tally(plan, examples=[40, 40, 40]).mix.image_kind is Kind.BOXES
+
+
 def test_boxes_are_predrawn_only_once_they_help():
     wrong = (0.6, 0.6, 0.9, 0.9)
 

@@ -1,7 +1,6 @@
 """Turning centre clicks into boxes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -16,50 +15,39 @@ from askbox.detector.geometry import (
     centres,
     labels_of,
     sizes,
+    strays,
     xyxy_of,
 )
 from askbox.detector.grid import Grid
 from askbox.detector.model import Model
+from askbox.detector.sizes import SizePrior
 from askbox.knowledge import CLICK_ZONE, Knowledge
 
 CLICK_SPREAD = 0.1  # how far a click strays from a box's centre, in box sides
-MIN_SIZE_SPREAD = 0.15  # of log size
 PRIOR_STEPS = (-1.0, 0.0, 1.0)  # standard deviations
 NEAREST = 6  # proposals that each click also tries centred on itself
 VOTE_IOU = 0.5
-
-
-@dataclass(frozen=True)
-class SizePrior:
-    """The log width and height of each class. The last row, for any class, serves UNKNOWN."""
-
-    mean: Tensor  # (classes + 1, 2)
-    spread: Tensor  # (classes + 1, 2)
-
-    @classmethod
-    def of(cls, boxes: Sequence[Box], classes: int) -> "SizePrior":
-        log_sizes, labels = sizes(xyxy_of(boxes)).log(), labels_of(boxes)
-        overall_mean, overall_spread = log_sizes.mean(0), log_sizes.std(0, correction=0)
-        means, spreads = [], []
-        for label in range(classes):
-            own = log_sizes[labels == label]
-            mean = own.mean(0) if len(own) else overall_mean
-            # Two imagined boxes of wide spread keep a rare class from looking certain.
-            squares = ((own - mean) ** 2).sum(0) + 2 * overall_spread.clamp(min=0.4) ** 2
-            means.append(mean)
-            spreads.append((squares / (len(own) + 1)).sqrt())
-        spread = torch.stack([*spreads, overall_spread]).clamp(min=MIN_SIZE_SPREAD)
-        return cls(torch.stack([*means, overall_mean]), spread)
+MODEL_SIZE_ERROR = 0.4  # of log size, in a learned box with a score of 0
+STEADY_SPREAD = 0.3  # of log size; where a class varies less, its usual size makes a right box
+BORDER_SLACK = (
+    1.1  # a click is central, so its box reaches no further than twice the way to a border
+)
+TRUSTED = 0.6  # from this score, the model's box is preferred to the segmenter's
+REFUSED_IOU = 0.7  # with a box that got a no
 
 
 @torch.no_grad()
 def boxes_for_clicks(
-    model: Model, grid: Grid, known: Knowledge, prior: SizePrior
+    model: Model,
+    grid: Grid,
+    known: Knowledge,
+    prior: SizePrior,
+    outlines: Mapping[Click, Sequence[tuple[Tensor, float]]] | None = None,
 ) -> tuple[Box, ...]:
     """A box for each click, chosen by the model, the click's position and the class's size.
 
-    A box's score is the model's confidence in it. No two clicks share a proposal, and a box that
-    someone confirmed goes to its click unchanged.
+    A box's score is the confidence in it. No two clicks share a proposal, and a box that someone
+    confirmed goes to its click unchanged. `outlines` are a segmenter's scored boxes, best first.
     """
     clicks = known.clicks or ()
     if not clicks:
@@ -67,11 +55,11 @@ def boxes_for_clicks(
     proposed, objectness = model.propose(grid)
     pretrained = len(grid.features.xyxy)
     points, labels = proposed.new_tensor([click.xy for click in clicks]), labels_of(clicks)
-    strays = _strays(points, proposed)  # (clicks, proposals)
-    closest = strays.argmin(0)
+    offsets = strays(points, proposed)  # (clicks, proposals)
+    closest = offsets.argmin(0)
 
     nearest = (
-        (objectness.log() - (strays / CLICK_ZONE) ** 2).topk(min(NEAREST, len(proposed))).indices
+        (objectness.log() - (offsets / CLICK_ZONE) ** 2).topk(min(NEAREST, len(proposed))).indices
     )
     steps = torch.cartesian_prod(*[proposed.new_tensor(PRIOR_STEPS)] * 2)
     usual = (prior.mean[labels, None] + steps * prior.spread[labels, None]).exp()
@@ -82,28 +70,29 @@ def boxes_for_clicks(
     )
 
     verdicts = regions.judge(model.region_head, grid, xyxy)
-    reliance = torch.cat([model.reliance, model.reliance.mean()[None]])[labels][owner]
+    by_click = torch.cat([model.reliance, model.reliance.mean()[None]])[labels]
+    reliance = by_click[owner]
     place = torch.arange(len(xyxy)).to(owner)
     freedom = torch.where(place < pretrained, reliance, 1)
     support = proposals.support(xyxy, proposed, objectness, sharpness=3)
     plausible = (support + 0.01).log() + torch.where(place < pretrained, 1, reliance).log()
     refined = apply_deltas(xyxy, verdicts.deltas * freedom[:, None])
+    denied = xyxy_of(known.denied)
     if known.denied:
         # A "no" rules out its box, and casts doubt on those that are much like it.
-        likeness = box_iou(refined, xyxy_of(known.denied))
+        likeness = box_iou(refined, denied)
         plausible += (1.001 - ((likeness - 0.4) / 0.45).clamp(0, 1)).log().sum(1)
     boxes = []
     for index, click in enumerate(clicks):
         own = owner == index
         label = labels[index]
         chance = verdicts.classes[own].amax(1) if label == UNKNOWN else verdicts.classes[own, label]
-        unusual = (sizes(refined[own]).log() - prior.mean[label]) / prior.spread[label]
         evidence = (
             plausible[own]
             + reliance[own].clamp(min=0.3) * (verdicts.fit[own] + 0.01).log()
             + reliance[own] * (chance + 0.01).log() / 2
-            - (_strays(points[index, None], refined[own])[0] / CLICK_SPREAD) ** 2 / 2
-            - reliance[own] * (unusual**2).sum(1) / 2
+            - (strays(points[index, None], refined[own])[0] / CLICK_SPREAD) ** 2 / 2
+            - reliance[own] * prior.strangeness(refined[own], label)
         )
         best = int(evidence.argmax())
         votes = evidence.softmax(0) * (
@@ -112,12 +101,20 @@ def boxes_for_clicks(
         merged = (votes @ refined[own] / votes.sum()).clamp(0, 1)
         guessed = int(verdicts.classes[own][best].argmax())
         score = float(votes.sum() * (verdicts.fit[own][best] * support[own][best]).sqrt())
+        doubt = by_click[index] * max(1 - score, 0)
+        steadied, by_size = _steadied(merged, doubt, points[index], label, prior)
+        options = [*(outlines or {}).get(click, ())] if score < TRUSTED else []
+        options.append((steadied, max(score, by_size * float(by_click[index]))))
+        box, score = next(
+            (each for each in options if (box_iou(each[0][None], denied) < REFUSED_IOU).all()),
+            (merged, score),
+        )
         boxes.append(
-            Box(tuple(merged.tolist()), guessed if click.label is None else click.label, score)
+            Box(tuple(box.tolist()), guessed if click.label is None else click.label, score)
         )
 
     for confirmed in known.confirmed:
-        stray, index_of = _strays(points, xyxy_of([confirmed]))[:, 0].min(0)
+        stray, index_of = strays(points, xyxy_of([confirmed]))[:, 0].min(0)
         if stray < CLICK_ZONE and clicks[int(index_of)].label in (confirmed.label, None):
             boxes[int(index_of)] = confirmed
     return tuple(boxes)
@@ -136,6 +133,16 @@ def nearest_boxes(model: Model, grid: Grid, clicks: Sequence[Click]) -> tuple[Bo
     )
 
 
-def _strays(points: Tensor, xyxy: Tensor) -> Tensor:
-    """(points, boxes) the distance from each box's centre, in that box's sides."""
-    return ((points[:, None] - centres(xyxy)) / sizes(xyxy)).norm(dim=-1)
+def _steadied(
+    xyxy: Tensor, doubt: Tensor, point: Tensor, label: Tensor, prior: SizePrior
+) -> tuple[Tensor, float]:
+    """The model's box, drawn towards the click and the usual size as far as it is in doubt.
+
+    Also the confidence that the usual size gives on its own.
+    """
+    variance = prior.spread[label] ** 2
+    say = variance / (variance + (MODEL_SIZE_ERROR * doubt) ** 2)
+    centre = torch.lerp(centres(xyxy), point, doubt)
+    size = torch.lerp(prior.mean[label], sizes(xyxy).log(), say).exp()
+    room = 2 * BORDER_SLACK * torch.minimum(centre, 1 - centre)
+    return around(centre, size.minimum(room)), float((-variance.mean() / STEADY_SPREAD**2).exp())

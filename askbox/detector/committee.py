@@ -14,6 +14,7 @@ from torch.nn import functional
 
 MEMBERS = 3
 SEEN_BY_ALL = -1  # the fold of an image that is not used for validation
+ALL = slice(MEMBERS)
 HIDDEN = 64
 BATCH = 256
 EPOCHS, MIN_STEPS, MAX_STEPS = 4, 250, 900
@@ -28,8 +29,9 @@ class Layer(nn.Module):
         self.weight = nn.Parameter(torch.zeros(MEMBERS, inputs, outputs))
         self.bias = nn.Parameter(torch.zeros(MEMBERS, 1, outputs))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x.expand(MEMBERS, -1, -1), self.weight)
+    def forward(self, x: Tensor, members: slice) -> Tensor:
+        weight = self.weight[members]
+        return torch.baddbmm(self.bias[members], x.expand(len(weight), -1, -1), weight)
 
 
 class Committee(nn.Module):
@@ -44,15 +46,15 @@ class Committee(nn.Module):
         self.second = Layer(HIDDEN, HIDDEN)
         self.last = Layer(HIDDEN, outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, members: slice = ALL) -> Tensor:
         """Standardised (N, inputs) to (members, N, outputs)."""
-        hidden = functional.relu(self.first(x))
-        return self.last(hidden + functional.relu(self.second(hidden)))
+        hidden = functional.relu(self.first(x, members))
+        return self.last(hidden + functional.relu(self.second(hidden, members)), members)
 
     def predict(self, x: Tensor, fold: int) -> Tensor:
         """(N, outputs), from the member that never saw this fold, or else from all."""
-        outputs = self((x - self.centre) / self.spread)
-        return outputs.mean(0) if fold == SEEN_BY_ALL else outputs[fold]
+        members = ALL if fold == SEEN_BY_ALL else slice(fold, fold + 1)
+        return self((x - self.centre).div_(self.spread), members).mean(0)
 
 
 @dataclass(frozen=True)

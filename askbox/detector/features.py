@@ -1,6 +1,6 @@
 """Frozen features, computed once per image and cached on disk by content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,9 @@ from PIL import Image
 from torch import Tensor
 
 from askbox.detector.cache import Tensors, read_entry, write_entry
+from askbox.detector.hub import device
 from askbox.detector.mirrors import Mirror
-from askbox.detector.pretrained import Pretrained, device
+from askbox.detector.pretrained import Pretrained
 from askbox.environment import Environment
 from askbox.images import ImageSource, content_digest, decode
 
@@ -73,6 +74,18 @@ class FeatureStore:
         proposed = self._proposed(image)
         return proposed["xyxy"], proposed["objectness"]
 
+    def outlines(self, image: int, points: Sequence[tuple[float, float]]) -> tuple[Tensor, Tensor]:
+        """See `Segmenter.outlines`. No rows where they are not cached and it cannot be loaded."""
+        segmenter, prompt = self.networks.segmenter, content_digest(repr(points).encode())[:16]
+        found = self._cached(
+            image,
+            lambda digest: self._path(segmenter.name, f"{digest}-{prompt}"),
+            partial(segmenter.outlines, points=points),
+        )
+        if not found:
+            return torch.zeros(0), torch.zeros(0)
+        return found["xyxy"].to(device()), found["quality"].to(device())
+
     def _proposed(self, image: int) -> Tensors:
         return self._cached(image, self._boxes_path, partial(_propose, self.networks))
 
@@ -83,8 +96,8 @@ class FeatureStore:
             return tensors
         content = self.images.read(image)
         path = path_of(content_digest(content))
-        if not (tensors := read_entry(path)):  # another image may have the same bytes
-            tensors = compute(decode(content))
+        # Another image may have the same bytes.
+        if not (tensors := read_entry(path)) and (tensors := compute(decode(content))):
             write_entry(path, tensors, self.max_bytes)
         return tensors
 

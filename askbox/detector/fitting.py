@@ -11,8 +11,8 @@ from askbox.detector.examples import Example
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.geometry import UNKNOWN, labels_of
 from askbox.detector.grid import Grid
+from askbox.detector.hub import device
 from askbox.detector.model import Model
-from askbox.detector.pretrained import device
 from askbox.progress import Track
 
 ROW_BUDGET = 60_000  # training rows for each head, however many images there are

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from askbox.answers import Box, Click
-from askbox.detector.pretrained import device
+from askbox.detector.hub import device
 
 UNKNOWN = -1  # in a tensor of labels: nobody gave a class
 MIN_SIDE = 1e-3
@@ -62,3 +62,8 @@ def best_of(scores: Tensor) -> tuple[Tensor, Tensor]:
         return scores.new_zeros(len(scores)), scores.new_zeros(len(scores), dtype=torch.long)
     values, columns = scores.max(1)
     return values, columns
+
+
+def strays(points: Tensor, xyxy: Tensor) -> Tensor:
+    """(points, boxes) the distance from each box's centre, in that box's sides."""
+    return ((points[:, None] - centres(xyxy)) / sizes(xyxy)).norm(dim=-1)

@@ -33,9 +33,6 @@ class Projection(nn.Module):
         scales = variances[-COMPONENTS:].clamp(min=1e-3) ** 0.25
         self.basis = (directions[:, -COMPONENTS:] / scales).flip(1)
 
-    def forward(self, patches: Tensor) -> Tensor:
-        return (patches - self.centre) @ self.basis
-
 
 @dataclass(frozen=True)
 class Grid:

@@ -1,13 +1,17 @@
 """Mirrored copies of the first boxed images, which are worth almost as much as new ones."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from enum import IntFlag
+from itertools import accumulate
 
 from PIL import Image, ImageOps
 
 from askbox.answers import Box, Xyxy
 
-ALL_MIRRORS_FOR, ONE_MIRROR_FOR = 16, 64  # images; each copy costs a pass of the encoder
+# Each copy costs a pass of the encoder.
+ALL_MIRRORS_FOR, ONE_MIRROR_FOR = 16, 64  # images
+MIRRORED_OBJECTS = 1400  # more images get one, up to this many objects, if no proposer helps
 
 
 class Mirror(IntFlag):
@@ -30,8 +34,12 @@ class Mirror(IntFlag):
         return replace(box, xyxy=self.xyxy(box.xyxy))
 
 
-def mirrors_for(place: int) -> tuple[Mirror, ...]:
-    """The copies that an image gets, from how many were boxed before it."""
-    if place < ALL_MIRRORS_FOR:
-        return Mirror.ACROSS, Mirror.DOWN, Mirror.BOTH
-    return (Mirror.ACROSS,) if place < ONE_MIRROR_FOR else ()
+def mirrors_for(objects: Iterable[int], has_proposer: bool) -> Iterator[tuple[Mirror, ...]]:
+    """The copies that each image gets, from the number of objects in each, oldest first."""
+    for place, so_far in enumerate(accumulate(objects)):
+        if place < ALL_MIRRORS_FOR:
+            yield Mirror.ACROSS, Mirror.DOWN, Mirror.BOTH
+        elif place < ONE_MIRROR_FOR or (so_far <= MIRRORED_OBJECTS and not has_proposer):
+            yield (Mirror.ACROSS,)
+        else:
+            yield ()

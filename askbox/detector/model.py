@@ -13,12 +13,14 @@ from askbox.detector import proposals, regions
 from askbox.detector.calibration import UNCHANGED, scaled
 from askbox.detector.committee import SEEN_BY_ALL
 from askbox.detector.features import Features, FeatureStore, Recipe
-from askbox.detector.geometry import apply_deltas
+from askbox.detector.geometry import apply_deltas, best_of
 from askbox.detector.grid import Grid, Projection
 from askbox.detector.mirrors import Mirror
 from askbox.detector.paint import Painter
 
-NMS_IOU = 0.45
+NMS_IOU = 0.6
+APART_IOU = 0.3  # the best boxes that overlap less than this keep their scores
+FADING_IOU = 0.44  # any other box that overlaps one of them this much keeps 1/e of its own
 VOTE_IOU = 0.7
 MIN_RELIANCE = 0.3  # in some class, for learned proposals to earn their compute
 SECOND_LOOK = 0.1  # boxes that fit this well are judged and moved once more
@@ -62,8 +64,8 @@ class Model(nn.Module):
         return self.grid_of(store.get(image, self.recipe, mirror), fold)
 
     def grid_of(self, features: Features, fold: int = SEEN_BY_ALL) -> Grid:
-        paint = self.painter(features.patches - self.projection.centre, fold)
-        return Grid(features, self.projection(features.patches), paint, fold)
+        centred = features.patches - self.projection.centre
+        return Grid(features, centred @ self.projection.basis, self.painter(centred, fold), fold)
 
     @torch.no_grad()
     def propose(self, grid: Grid) -> tuple[Tensor, Tensor]:
@@ -95,12 +97,13 @@ class Model(nn.Module):
         scored = self.score(grid)
         scores = scored.fit[:, None] * scored.classes
         top = scores.amax(1)
-        kept = nms(scored.xyxy, top, NMS_IOU)
-        kept = kept[top[kept] >= MIN_SCORE]
+        kept, shares = soft_nms(scored.xyxy, top)
         votes = (box_iou(scored.xyxy[kept], scored.xyxy) > VOTE_IOU) * top**2
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
         embeddings = regions.embed(grid, xyxy)
-        return Detections(*(each.cpu().numpy() for each in (xyxy, scores[kept], embeddings)))
+        return Detections(
+            *(each.cpu().numpy() for each in (xyxy, scores[kept] * shares[:, None], embeddings))
+        )
 
     def likely(self, grid: Grid, min_score: float) -> tuple[Box, ...]:
         """The detections whose calibrated score is at least this."""
@@ -111,6 +114,23 @@ class Model(nn.Module):
         """The same detections in the same order, each score now the chance that it is right."""
         scaling = self.scaling.tolist()
         return tuple(replace(box, score=scaled(box.score, *scaling)) for box in boxes)
+
+
+def soft_nms(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The boxes to keep, the best first, and the share of its score that each keeps.
+
+    Where borders are vague, a second opinion on an object is often the right one.
+    """
+    kept = nms(xyxy, scores, NMS_IOU)
+    kept = kept[scores[kept] >= MIN_SCORE]
+    leaders = nms(xyxy[kept], scores[kept], APART_IOU)
+    is_behind = torch.arange(len(kept)).to(leaders)[:, None] > leaders
+    overlap, _ = best_of(box_iou(xyxy[kept], xyxy[kept[leaders]]) * is_behind)
+    shares = torch.exp(-((overlap / FADING_IOU) ** 3))
+    shares[leaders] = 1
+    faded, order = (scores[kept] * shares).sort(descending=True, stable=True)
+    order = order[faded >= MIN_SCORE]
+    return kept[order], shares[order]
 
 
 def _blend(fit: Tensor, objectness: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from askbox.settings import Settings
 
 PUBLISHED_EPSILON = 0.01
 TARGET_PRECISION = 0.999
-MAX_EPSILON = 0.1  # a few boxed images cannot vouch for more
+MAX_EPSILON = 0.02  # a few boxed images cannot vouch for more
 OBJECT_IOU = 0.5  # a negative that overlaps an object this much is a false one
 
 
@@ -26,28 +26,23 @@ class Nop:
     epsilon: float
 
     def test(self, grid: Grid, scored: Scored | None = None) -> Callable[[Tensor], Tensor]:
-        """For one image: which of any boxes are surely background?"""
+        """For one image: which of any boxes are surely background?
+
+        The class scores have no say, since a weak classifier misses whole classes.
+        """
         settings = self.settings
         if settings.nop == "aspect":
             plausible = settings.nop_aspect_min, settings.nop_aspect_max
             size_wh = grid.features.size_wh
             return partial(by_aspect, size_wh=size_wh, plausible=plausible, tau=settings.nop_tau)
         scored = scored or self.model.score(grid)
-        suspects = scored.xyxy[suspicion(scored) > self.epsilon]
+        suspects = scored.xyxy[scored.fit > self.epsilon]
         return partial(inverse_set, b=suspects, tau=settings.nop_tau)
 
 
 def inverse_set(a: Tensor, b: Tensor, tau: float) -> Tensor:
     """A mask over `a`: the boxes whose IoU with every box of `b` is under tau."""
     return (box_iou(a, b) < tau).all(1)
-
-
-def suspicion(scored: Scored) -> Tensor:
-    """(N,) how much each proposal looks like an object, to either stage.
-
-    A weak classifier misses whole classes, so objectness counts as well.
-    """
-    return torch.maximum(scored.fit * scored.classes.amax(1), scored.objectness)
 
 
 def by_aspect(
@@ -64,7 +59,7 @@ def calibrate(held_out: list[tuple[Scored, Tensor]], tau: float) -> float:
     thresholds, mistakes = [], []
     for scored, objects in held_out:
         # A proposal becomes a negative once epsilon reaches its most suspicious neighbour.
-        thresholds.append(((box_iou(scored.xyxy, scored.xyxy) >= tau) * suspicion(scored)).amax(1))
+        thresholds.append(((box_iou(scored.xyxy, scored.xyxy) >= tau) * scored.fit).amax(1))
         mistakes.append(best_of(box_iou(scored.xyxy, objects))[0] >= OBJECT_IOU)
     epsilons, order = torch.cat(thresholds).sort()
     errors = torch.cat(mistakes)[order].cumsum(0)

@@ -1,9 +1,8 @@
-"""The two frozen networks: a patch encoder and a source of class-agnostic boxes."""
+"""The frozen networks: a patch encoder, a source of class-agnostic boxes and a segmenter."""
 
 import math
 from functools import cached_property
 from itertools import pairwise, product
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,20 +10,16 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
-from torchvision.transforms.functional import normalize, to_tensor
 
-from askbox.environment import Environment
-from askbox.errors import AskboxError
+from askbox.detector.hub import load_network, pixels_of
+from askbox.detector.segmenter import Segmenter
+from askbox.environment import SEGMENTER, Environment
 
 PATCH = 14  # pixels, of the DINOv2 family
 MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
 TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
 PROPOSER_SIDE = 512  # pixels
 MAX_THREADS = 8
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def grid_size(size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
@@ -37,9 +32,10 @@ def grid_size(size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
 class Pretrained:
     """Loads each network on first use. A name is a Hugging Face model or a folder."""
 
-    def __init__(self, encoder: str, proposer: str) -> None:
+    def __init__(self, encoder: str, proposer: str, segmenter: str = SEGMENTER) -> None:
         self.encoder_name = encoder
         self.proposer_name = proposer
+        self.segmenter = Segmenter(segmenter)
 
     @classmethod
     def of(cls, environment: Environment) -> "Pretrained":
@@ -47,7 +43,9 @@ class Pretrained:
         threads = environment.askbox_threads or min(torch.get_num_threads(), MAX_THREADS)
         if threads != torch.get_num_threads():
             torch.set_num_threads(threads)
-        return cls(environment.askbox_encoder, environment.askbox_proposer)
+        return cls(
+            environment.askbox_encoder, environment.askbox_proposer, environment.askbox_segmenter
+        )
 
     @property
     def names(self) -> tuple[str, str]:
@@ -55,11 +53,11 @@ class Pretrained:
 
     @cached_property
     def encoder(self) -> Any:
-        return _load("AutoModel", self.encoder_name, "ASKBOX_ENCODER")
+        return load_network("AutoModel", self.encoder_name, "ASKBOX_ENCODER")
 
     @cached_property
     def proposer(self) -> Any:
-        model = _load("AutoModelForObjectDetection", self.proposer_name, "ASKBOX_PROPOSER")
+        model = load_network("AutoModelForObjectDetection", self.proposer_name, "ASKBOX_PROPOSER")
         _fold_frozen_norms(model)
         return model.to(memory_format=torch.channels_last)
 
@@ -72,7 +70,7 @@ class Pretrained:
     def patches(self, image: Image.Image, zoom: float) -> Tensor:
         """(down, across, channels). Tiling keeps the cost linear in the area."""
         across, down = grid_size(image.size, zoom)
-        pixels = _pixels(image, (across * PATCH, down * PATCH))
+        pixels = pixels_of(image, (across * PATCH, down * PATCH))
         grid = torch.empty(down, across, self.encoder.config.hidden_size)
         for (top, bottom), (left, right) in product(_tiles(down), _tiles(across)):
             y0, y1 = max(top - TILE_MARGIN, 0), min(bottom + TILE_MARGIN, down)
@@ -87,7 +85,7 @@ class Pretrained:
     def boxes(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4) and their objectness (N,). The network's own classes are dropped."""
         width, height = (max(32, round(PROPOSER_SIDE * s / max(image.size))) for s in image.size)
-        output = self.proposer(_pixels(image, (width, height)))
+        output = self.proposer(pixels_of(image, (width, height)))
         xyxy = box_convert(output.pred_boxes[0], "cxcywh", "xyxy").clamp(0, 1)
         return xyxy.cpu(), 1 - output.logits[0].softmax(-1)[:, -1].cpu()
 
@@ -95,11 +93,6 @@ class Pretrained:
 def _tiles(patches: int) -> list[tuple[int, int]]:
     count = math.ceil(patches / MAX_PATCHES)
     return list(pairwise(round(patches * i / count) for i in range(count + 1)))
-
-
-def _pixels(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
-    pixels = to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))
-    return normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].to(device())
 
 
 def _fold_frozen_norms(model: nn.Module) -> None:
@@ -113,19 +106,3 @@ def _fold_frozen_norms(model: nn.Module) -> None:
                     before.weight, before.bias, *statistics, frozen.weight, frozen.bias
                 )
                 setattr(parent, name, nn.Identity())
-
-
-def _load(auto_class: str, name: str, variable: str) -> Any:
-    import transformers  # takes seconds, and a round on cached features never needs it
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        model = getattr(transformers, auto_class).from_pretrained(name, use_safetensors=True)
-    except (OSError, ValueError) as error:
-        cause = "the folder holds no usable model" if Path(name).is_dir() else "not found"
-        raise AskboxError(
-            f"Cannot load the weights {name!r}: {cause}. "
-            f"Allow access to huggingface.co, or set {variable} to a folder that holds the model."
-        ) from error
-    return model.eval().to(device())

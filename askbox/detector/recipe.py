@@ -17,7 +17,7 @@ ZOOMS = (1.0, 1.5, 2.0, 3.0)
 MIN_OBJECT_PATCHES = 1.5  # the side that three objects in four must reach
 MIN_OBJECTNESS = 0.1
 MAX_PROPOSER_MISSES = 0.5  # beyond this share, the pretrained proposer does not earn its compute
-IMAGINED_BOXES = 3  # of the overall miss rate, added to each class's own
+IMAGINED_BOXES = 5  # of the overall miss rate, added to each class's own
 
 
 def choose_recipe(

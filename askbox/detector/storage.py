@@ -9,8 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from askbox.detector.features import Recipe
+from askbox.detector.hub import device
 from askbox.detector.model import Model
-from askbox.detector.pretrained import Pretrained, device
+from askbox.detector.pretrained import Pretrained
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
 

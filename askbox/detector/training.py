@@ -7,19 +7,23 @@ finds the negatives of partly labelled images. The final model then learns from 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from torch import Tensor
+
 from askbox.answers import Box, Provenance
-from askbox.detector.clicks import SizePrior, boxes_for_clicks, nearest_boxes
+from askbox.detector.clicks import nearest_boxes
 from askbox.detector.committee import MEMBERS, SEEN_BY_ALL
 from askbox.detector.examples import Example
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.fitting import Fitter
-from askbox.detector.geometry import xyxy_of
+from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.mirrors import mirrors_for
 from askbox.detector.model import MIN_RELIANCE, Model
 from askbox.detector.nop import PUBLISHED_EPSILON, Nop, calibrate
+from askbox.detector.outlines import ClickBoxer
 from askbox.detector.recipe import self_reliance
 from askbox.knowledge import Knowledge
 from askbox.progress import Track, silently
+from askbox.selectors.policies import POLICIES
 from askbox.settings import Settings
 
 MIN_FOLDS = 2
@@ -33,6 +37,7 @@ class Trained:
     blind: Model  # each member has missed one fold; the same as `model` once that costs little
     unclicked: Model  # likewise, and it has learned from no click-made box
     folds: dict[int, int]  # of the boxed images; empty while they are too few to hold any out
+    boxer: ClickBoxer
     click_boxes: dict[int, tuple[Box, ...]]
     nop: Nop | None  # where a partly labelled image needed it
 
@@ -50,17 +55,12 @@ def train(
     boxed = {image: each.drawn for image, each in known.items() if each.drawn is not None}
     reliance = self_reliance(boxed, len(classes), store, recipe)
     fitter = Fitter(classes, store, recipe, reliance, settings.seed, track)
-    learns_extent = bool(reliance.max() >= MIN_RELIANCE)
 
     drawn = [
         Example(image, Provenance.DRAWN, boxes, fold=folds.get(image, SEEN_BY_ALL))
         for image, boxes in boxed.items()
     ]
-    mirrored = [
-        replace(example, objects=tuple(map(mirror.box, example.objects)), mirror=mirror)
-        for place, example in enumerate(e for e in drawn if e.objects)
-        for mirror in (mirrors_for(place) if learns_extent and settings.mirror else ())
-    ]
+    mirrored = _mirrored(drawn, reliance, recipe) if settings.mirror else []
     questioned = [
         Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
         for image, each in known.items()
@@ -73,11 +73,15 @@ def train(
         return fitter.fit(_unfolded(examples)) if folds and complete < FEW_IMAGES else blind, blind
 
     first, first_blind = fit_both(drawn + mirrored + questioned, len(drawn))
+    uses_clicks = POLICIES[settings.policy].clicks != "never" or any(
+        k.clicks for k in known.values()
+    )
+    boxer = ClickBoxer.of(known, reliance, store, uses_clicks and settings.segmenter == "auto")
     if len(drawn) == len(known):
-        return Trained(first, first_blind, first_blind, folds, {}, None)
+        return Trained(first, first_blind, first_blind, folds, boxer, {}, None)
 
     clicked = {image: each for image, each in known.items() if each.clicks is not None}
-    click_boxes = _click_boxes(first, clicked, size_prior(known, len(classes)), fitter, settings)
+    click_boxes = _click_boxes(first, clicked, boxer, fitter, settings)
     from_clicks = [
         Example(image, Provenance.CLICK, boxes, tuple(clicked[image].denied))
         for image, boxes in click_boxes.items()
@@ -94,7 +98,7 @@ def train(
 
     examples = drawn + mirrored + from_clicks + partial
     final, blind = fit_both(examples, len(drawn) + len(clicked))
-    return Trained(final, blind, first_blind, folds, click_boxes, nop)
+    return Trained(final, blind, first_blind, folds, boxer, click_boxes, nop)
 
 
 def assign_folds(known: Mapping[int, Knowledge]) -> dict[int, int]:
@@ -106,9 +110,15 @@ def assign_folds(known: Mapping[int, Knowledge]) -> dict[int, int]:
     return {image: turn % MEMBERS for turn, image in enumerate(boxed)}
 
 
-def size_prior(known: Mapping[int, Knowledge], classes: int) -> SizePrior:
-    boxes = [box for each in known.values() for box in (*(each.drawn or ()), *each.confirmed)]
-    return SizePrior.of(boxes, classes)
+def _mirrored(drawn: list[Example], reliance: Tensor, recipe: Recipe) -> list[Example]:
+    """Copies of the images that show a class whose boxes must be learned."""
+    useful = [e for e in drawn if (reliance[labels_of(e.objects).cpu()] >= MIN_RELIANCE).any()]
+    copies = mirrors_for((len(example.objects) for example in useful), recipe.proposer)
+    return [
+        replace(example, objects=tuple(map(mirror.box, example.objects)), mirror=mirror)
+        for example, mirrors in zip(useful, copies, strict=True)
+        for mirror in mirrors
+    ]
 
 
 def _unfolded(examples: list[Example]) -> list[Example]:
@@ -118,17 +128,17 @@ def _unfolded(examples: list[Example]) -> list[Example]:
 def _click_boxes(
     model: Model,
     clicked: Mapping[int, Knowledge],
-    prior: SizePrior,
+    boxer: ClickBoxer,
     fitter: Fitter,
     settings: Settings,
 ) -> dict[int, tuple[Box, ...]]:
     made = {}
     for image in fitter.track(list(clicked), "Boxing clicks"):
-        grid = model.grid(fitter.store, image)
         if settings.click_rule == "nearest":
+            grid = model.grid(fitter.store, image)
             made[image] = nearest_boxes(model, grid, clicked[image].clicks or ())
         else:
-            made[image] = boxes_for_clicks(model, grid, clicked[image], prior)
+            made[image] = boxer.boxes(model, image, clicked[image])
     return made
 
 

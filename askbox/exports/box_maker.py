@@ -1,11 +1,12 @@
 """The boxes of an export that need a model."""
 
+from functools import cached_property
+
 from askbox.answers import Box
-from askbox.detector.clicks import boxes_for_clicks
 from askbox.detector.features import FeatureStore
+from askbox.detector.outlines import ClickBoxer
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.storage import usable_model
-from askbox.detector.training import size_prior
 from askbox.environment import Environment, home
 from askbox.exports.dataset import Source
 from askbox.loop import study
@@ -20,15 +21,18 @@ class BoxMaker:
         situation, networks = source.situation, Pretrained.of(Environment.load())
         self.known = situation.known
         self.store = FeatureStore(home() / "features", networks, source.images)
-        self.prior = size_prior(situation.known, len(situation.classes))
+        self.segment = situation.settings.segmenter == "auto"
         self.model = (
             usable_model(source.model, situation.classes, networks)
             or study(situation, self.store, track).trained.model
         )
 
     def from_clicks(self, image: int) -> tuple[Box, ...]:
-        grid = self.model.grid(self.store, image)
-        return boxes_for_clicks(self.model, grid, self.known[image], self.prior)
+        return self._boxer.boxes(self.model, image, self.known[image])
 
     def predicted(self, image: int, min_score: float) -> tuple[Box, ...]:
         return self.model.likely(self.model.grid(self.store, image), min_score)
+
+    @cached_property
+    def _boxer(self) -> ClickBoxer:
+        return ClickBoxer.of(self.known, self.model.reliance, self.store, self.segment)

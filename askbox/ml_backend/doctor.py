@@ -83,10 +83,12 @@ def _disk() -> str:
 
 
 def _weights(environment: Environment) -> str:
-    from askbox.detector.pretrained import Pretrained, device
+    from askbox.detector.hub import device
+    from askbox.detector.pretrained import Pretrained
 
-    Pretrained.of(environment).load()
-    return f"{environment.askbox_encoder} and {environment.askbox_proposer}, on {device()}"
+    networks = Pretrained.of(environment).load()
+    segmenter = "no segmenter" if networks.segmenter.network is None else networks.segmenter.name
+    return f"{', '.join(networks.names)} and {segmenter}, on {device()}"
 
 
 def _redis(environment: Environment) -> str:

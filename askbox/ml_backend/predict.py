@@ -7,7 +7,7 @@ from typing import Any
 from askbox.answers import Ask, Click, Kind
 from askbox.detector.clicks import boxes_for_clicks
 from askbox.detector.pretrained import Pretrained
-from askbox.detector.training import size_prior
+from askbox.detector.sizes import size_prior
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.knowledge import Knowledge, gather
 from askbox.label_config.annotations import clicked_point

@@ -11,8 +11,13 @@ from askbox.knowledge import Knowledge
 from askbox.selectors.costs import Costs
 
 IMAGINED_EXAMPLES = 3  # keep the first example of a class from being worth all the others
-USELESS_IOU, GOOD_IOU = 0.58, 0.76  # means, of click-made boxes
+# The mean IoU at which click-made boxes teach nothing: to a class with no examples, and with many.
+USELESS_AT_FIRST, USELESS_AT_LAST = 0.42, 0.70
+HALFWAY = 15  # examples
+USEFUL_MARGIN = 0.18  # of IoU above that, for such boxes to teach all that they can
+AS_DRAWN_IOU = 0.85
 CONFIRMED_WORTH = 0.25  # the model had found that object already, and learns no background
+FOUND_EXAMPLES = 20  # it is no news to the model, so it counts as in a class with this many
 RECENT_ANSWERS = 20  # of one class, for its yes rate
 
 
@@ -21,10 +26,16 @@ def worth(examples: Ints | Floats) -> Floats:
     return (examples + IMAGINED_EXAMPLES) ** -1.5
 
 
-def usefulness(click_iou: float) -> float:
-    """A box that the model made, against a drawn one. Bad boxes only teach it its own mistakes."""
-    share = (click_iou - USELESS_IOU) / (GOOD_IOU - USELESS_IOU)
-    return min(max(share, 0.0), 1.0) ** 2
+def usefulness(click_iou: float, examples: Floats | float) -> Floats:
+    """A box that the model made, against a drawn one, in a class with this many examples.
+
+    A rough box shows what a new class looks like. Later it only teaches the model its own mistakes.
+    """
+    useless = np.interp(
+        examples / (examples + HALFWAY), (0, 1), (USELESS_AT_FIRST, USELESS_AT_LAST)
+    )
+    share = np.clip((click_iou - useless) / USEFUL_MARGIN, 0, 1)
+    return np.asarray((share * min(click_iou / AS_DRAWN_IOU, 1)) ** 2)
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,9 @@ class Tally:
             np.array([(sum(each) + 1) / (len(each) + 2) for each in recent]),
         )
 
-    @property
-    def image_worth(self) -> float:
-        return float(self.per_image @ worth(self.examples))
+    def image_worth(self, shares: Floats | float = 1) -> float:
+        """`shares` is how much of a drawn box each class's objects count for."""
+        return float(self.per_image @ (shares * worth(self.examples)))
 
 
 def paying_questions(
@@ -71,7 +82,7 @@ def paying_questions(
 ) -> Iterator[Ask]:
     """Those that gain more per second than `to_beat`. Each one lowers the worth of its class."""
     examples = tally.examples.astype(float)
-    value = CONFIRMED_WORTH * usefulness(click_iou)
+    value = CONFIRMED_WORTH * float(usefulness(click_iou, FOUND_EXAMPLES))
     for ask in questions:
         if value * worth(examples).max() / costs.yes_no <= to_beat:
             return

@@ -73,8 +73,9 @@ class Mix:
         return max(ROUNDS_QUEUED * self.images_per_round, MIN_QUEUED_IMAGES)
 
     def gain_per_second(self, kind: Kind) -> float:
-        share = usefulness(self.evidence.click_iou) if kind is Kind.CLICKS else 1
-        return share * self.tally.image_worth / self.image_seconds(kind)
+        is_made = kind is Kind.CLICKS
+        shares = usefulness(self.evidence.click_iou, self.tally.examples) if is_made else 1
+        return self.tally.image_worth(shares) / self.image_seconds(kind)
 
     @property
     def checking_seconds(self) -> float:

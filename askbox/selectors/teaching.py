@@ -13,7 +13,7 @@ def is_taught(known: Mapping[int, Knowledge], objects_needed: int) -> bool:
 
 
 def training_sample(known: Mapping[int, Knowledge], seed: int) -> list[int]:
-    """In their own order. The first boxed images stay, since they set the scale and the mirrors."""
+    """In their own order. The first boxed images stay, since they set the scale."""
     boxed = [image for image, each in known.items() if each.drawn]
     unchecked = [i for i, each in known.items() if len(each.clicks or ()) > len(each.confirmed)]
     wanted = boxed[:ALWAYS_TRAINED] + shuffled(boxed, seed)[: MAX_TRAINED // 2]
