@@ -92,4 +92,6 @@ def validate(
 
 
 def _mean_iou(overlaps: Sequence[float]) -> float:
+    if not overlaps:
+        return 0
     return float(sum(overlaps) + IMAGINED_CLICKS * IMAGINED_IOU) / (len(overlaps) + IMAGINED_CLICKS)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from askbox.answers import Box
+from askbox.answers import Box, Click
 from askbox.boxes import corners, iou
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.model import Model
@@ -16,6 +16,7 @@ from askbox.detector.practice import overlaps_by_size, practice_clicks
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.segmenter import bounds
 from askbox.knowledge import Knowledge
+from askbox.selectors.finishing import DOUBTFUL
 
 CLASSES = ["varied", "uniform", "unseen"]
 
@@ -82,6 +83,21 @@ def test_clicks_are_boxed_where_the_segmenter_cannot_be_loaded(store, networks, 
     boxer = boxer_for(FeatureStore(store.folder.parent, offline, store.images))
     assert "ASKBOX_SEGMENTER" in caplog.text
     assert made(boxer) == made(boxer_for(store, segment=False))
+
+
+def test_an_image_that_is_gone_still_gets_boxes_from_its_cached_features(store, tmp_path):
+    boxer = boxer_for(store)
+    made(boxer)
+    gone = replace(store.images, files={2: tmp_path / "gone.png"})
+    boxer = replace(boxer, store=FeatureStore(store.folder.parent, store.networks, gone))
+    assert len(made(boxer, Knowledge(clicks=(Click((0.4, 0.4), 0),)))) == 1
+
+
+def test_a_click_on_the_border_gives_no_sliver_and_size_alone_no_certainty(store):
+    clicks = Click((0, 0.5), 1), Click((0.5, 0.9), 1)
+    edge, inside = made(boxer_for(store, segment=False), Knowledge(clicks=clicks))
+    assert edge.xyxy[2] - edge.xyxy[0] > 0.02
+    assert edge.score < inside.score < DOUBTFUL
 
 
 def test_sizes_alone_are_measured_without_the_object_itself():

@@ -17,7 +17,9 @@ def image(*looks, scores=(0.9, 0)):
 def order(images, labelled=(), examples=(5, 5)):
     critical = np.ones(sum(map(len, images)))
     found = dict(enumerate(images))
-    return list(by_coverage(found, critical, LOOKS[list(labelled)], np.array(examples), 1))
+    return list(
+        by_coverage(found, critical, LOOKS[list(labelled)], np.array(examples), 1, picks=99)
+    )
 
 
 def test_common_looks_without_a_label_come_first_and_each_only_once():
@@ -43,7 +45,7 @@ def test_every_image_is_ranked_once_whatever_the_scale_of_the_scores(seed, scale
         10 * place: Detections(rng.random((n, 4)), rng.random((n, 2)), rng.normal(size=(n, 5)))
         for place, n in enumerate([1, *rng.integers(0, 5, 8)])
     }
-    given_ = np.ones(sum(map(len, found.values()))), LOOKS[: seed % 3], np.zeros(2), seed % 7
+    given_ = np.ones(sum(map(len, found.values()))), LOOKS[: seed % 3], np.zeros(2), seed % 7, 99
     scaled = {i: Detections(d.xyxy, scale * d.scores, d.embeddings) for i, d in found.items()}
     ranked = list(by_coverage(scaled, *given_))
     assert sorted(ranked) == list(found)

@@ -32,6 +32,8 @@ STEADY_SPREAD = 0.3  # of log size; where a class varies less, its usual size ma
 BORDER_SLACK = (
     1.1  # a click is central, so its box reaches no further than twice the way to a border
 )
+LEAST_SHOWN = 0.4  # of a side, however near the border a click is
+MOST_BY_SIZE = 0.5  # confidence; size alone never makes a box sure
 TRUSTED = 0.6  # from this score, the model's box is preferred to the segmenter's
 REFUSED_IOU = 0.7  # with a box that got a no
 
@@ -104,7 +106,7 @@ def boxes_for_clicks(
         doubt = by_click[index] * max(1 - score, 0)
         steadied, by_size = _steadied(merged, doubt, points[index], label, prior)
         options = [*(outlines or {}).get(click, ())] if score < TRUSTED else []
-        options.append((steadied, max(score, by_size * float(by_click[index]))))
+        options.append((steadied, score + float(doubt) * by_size))
         box, score = next(
             (each for each in options if (box_iou(each[0][None], denied) < REFUSED_IOU).all()),
             (merged, score),
@@ -145,4 +147,6 @@ def _steadied(
     centre = torch.lerp(centres(xyxy), point, doubt)
     size = torch.lerp(prior.mean[label], sizes(xyxy).log(), say).exp()
     room = 2 * BORDER_SLACK * torch.minimum(centre, 1 - centre)
-    return around(centre, size.minimum(room)), float((-variance.mean() / STEADY_SPREAD**2).exp())
+    shown = (room / size).clamp(LEAST_SHOWN, 1)
+    confidence = MOST_BY_SIZE * shown.prod() * (-variance.mean() / STEADY_SPREAD**2).exp()
+    return around(centre, size * shown), float(confidence)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor
 from torchvision.transforms.functional import normalize, to_tensor
 
@@ -29,7 +30,7 @@ def load_network(auto_class: str, name: str, variable: str, **config: Any) -> An
         model = getattr(transformers, auto_class).from_pretrained(
             name, use_safetensors=True, **config
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = "the folder holds no usable model" if Path(name).is_dir() else "not found"
         raise AskboxError(
             f"Cannot load the weights {name!r}: {cause}. "

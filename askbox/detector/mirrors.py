@@ -1,6 +1,6 @@
 """Mirrored copies of the first boxed images, which are worth almost as much as new ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import IntFlag
 from itertools import accumulate
@@ -12,6 +12,7 @@ from askbox.answers import Box, Xyxy
 # Each copy costs a pass of the encoder.
 ALL_MIRRORS_FOR, ONE_MIRROR_FOR = 16, 64  # images
 MIRRORED_OBJECTS = 1400  # more images get one, up to this many objects, if no proposer helps
+PLENTY = 1000  # images; from here on the training sample rotates, and would need ever new copies
 
 
 class Mirror(IntFlag):
@@ -34,12 +35,13 @@ class Mirror(IntFlag):
         return replace(box, xyxy=self.xyxy(box.xyxy))
 
 
-def mirrors_for(objects: Iterable[int], has_proposer: bool) -> Iterator[tuple[Mirror, ...]]:
+def mirrors_for(objects: Sequence[int], has_proposer: bool) -> Iterator[tuple[Mirror, ...]]:
     """The copies that each image gets, from the number of objects in each, oldest first."""
+    needs_more = not has_proposer and len(objects) < PLENTY
     for place, so_far in enumerate(accumulate(objects)):
         if place < ALL_MIRRORS_FOR:
             yield Mirror.ACROSS, Mirror.DOWN, Mirror.BOTH
-        elif place < ONE_MIRROR_FOR or (so_far <= MIRRORED_OBJECTS and not has_proposer):
+        elif place < ONE_MIRROR_FOR or (needs_more and so_far <= MIRRORED_OBJECTS):
             yield (Mirror.ACROSS,)
         else:
             yield ()

@@ -5,19 +5,19 @@ not know. It costs more than an image's features, so it sees only images that ne
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
+import numpy as np
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from askbox.answers import Box, Click
+from askbox.boxes import corners, iou
 from askbox.detector.clicks import boxes_for_clicks
 from askbox.detector.committee import SEEN_BY_ALL
 from askbox.detector.features import FeatureStore
-from askbox.detector.geometry import around, centres, labels_of, sizes, strays, xyxy_of
+from askbox.detector.geometry import around, centres, labels_of, sizes, strays
 from askbox.detector.model import Model
 from askbox.detector.practice import first_objects, overlaps_by_size, practice_clicks
 from askbox.detector.recipe import SAMPLE_OBJECTS
@@ -27,6 +27,7 @@ from askbox.knowledge import Knowledge
 
 MASK_STRAY = 0.12  # how far a click strays from a right mask's centre, in its sides
 SIZE_SAY, MAX_STRANGENESS = 0.7, 6.0
+MIN_SCORE = 0.02  # a mask under this is empty, or far off the click
 MIN_IOU = 0.55  # the mean that the segmenter must reach on the first drawn boxes
 MIN_LEAD = 0.05  # in IoU over the usual size, on which the model improves by about as much
 IMAGINED_BOXES = 3  # of the overall mean, added to each class's own
@@ -62,9 +63,12 @@ class ClickBoxer:
 def ranked_outlines(
     store: FeatureStore, image: int, clicks: Sequence[Click], prior: SizePrior
 ) -> Outlines:
-    """Each click's boxes and scores, the best first. Empty where there is no segmenter."""
+    """Each click's boxes and scores, the best first. Empty without the segmenter or the image."""
     ranked, labels = {}, labels_of(clicks)
-    masks = store.outlines(image, [click.xy for click in clicks])
+    try:
+        masks = store.outlines(image, [click.xy for click in clicks])
+    except UnreadableImage:  # its cached features still give boxes
+        return {}
     for click, label, xyxy, quality in zip(clicks, labels, *masks, strict=False):
         point = xyxy.new_tensor(click.xy)
         central = -((strays(point[None], xyxy)[0] / MASK_STRAY) ** 2) / 2
@@ -74,7 +78,7 @@ def ranked_outlines(
         shift = (point - centres(xyxy)) / 2
         grown = around(centres(xyxy) + shift, sizes(xyxy) + 2 * shift.abs())
         scores = (quality * central.exp()).sqrt()
-        ranked[click] = [(grown[i], float(scores[i])) for i in order]
+        ranked[click] = [(grown[i], float(scores[i])) for i in order if scores[i] >= MIN_SCORE]
     return ranked
 
 
@@ -90,12 +94,12 @@ def _helped(
     reached: list[tuple[int | None, float]] = []
     leads: list[tuple[int | None, float]] = []
     for image, boxes in drawn_first.items():
-        clicks, outlines = practice_clicks(image, boxes), {}
-        with suppress(UnreadableImage):
-            outlines = ranked_outlines(store, image, clicks, prior)
+        clicks = practice_clicks(image, boxes)
+        outlines = ranked_outlines(store, image, clicks, prior)
         for box, click, rival in zip(boxes, clicks, by_size, strict=False):
             if click in outlines and box.label in labels:
-                overlap = float(box_iou(outlines[click][0][0][None], xyxy_of([box])))
+                best = [xyxy.tolist() for xyxy, _ in outlines[click][:1]]
+                overlap = float(iou(np.reshape(best, (-1, 4)), corners([box])).sum())
                 reached.append((box.label, overlap))
                 leads += [] if rival is None else [(box.label, overlap - rival)]
     if not reached:

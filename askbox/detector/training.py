@@ -5,9 +5,8 @@ finds the negatives of partly labelled images. The final model then learns from 
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-
-from torch import Tensor
 
 from askbox.answers import Box, Provenance
 from askbox.detector.clicks import nearest_boxes
@@ -21,6 +20,7 @@ from askbox.detector.model import MIN_RELIANCE, Model
 from askbox.detector.nop import PUBLISHED_EPSILON, Nop, calibrate
 from askbox.detector.outlines import ClickBoxer
 from askbox.detector.recipe import self_reliance
+from askbox.errors import UnreadableImage
 from askbox.knowledge import Knowledge
 from askbox.progress import Track, silently
 from askbox.selectors.policies import POLICIES
@@ -60,7 +60,7 @@ def train(
         Example(image, Provenance.DRAWN, boxes, fold=folds.get(image, SEEN_BY_ALL))
         for image, boxes in boxed.items()
     ]
-    mirrored = _mirrored(drawn, reliance, recipe) if settings.mirror else []
+    mirrored = _mirrored(drawn, fitter) if settings.mirror else []
     questioned = [
         Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
         for image, each in known.items()
@@ -110,15 +110,19 @@ def assign_folds(known: Mapping[int, Knowledge]) -> dict[int, int]:
     return {image: turn % MEMBERS for turn, image in enumerate(boxed)}
 
 
-def _mirrored(drawn: list[Example], reliance: Tensor, recipe: Recipe) -> list[Example]:
+def _mirrored(drawn: list[Example], fitter: Fitter) -> list[Example]:
     """Copies of the images that show a class whose boxes must be learned."""
+    reliance, recipe = fitter.reliance, fitter.recipe
     useful = [e for e in drawn if (reliance[labels_of(e.objects).cpu()] >= MIN_RELIANCE).any()]
-    copies = mirrors_for((len(example.objects) for example in useful), recipe.proposer)
-    return [
-        replace(example, objects=tuple(map(mirror.box, example.objects)), mirror=mirror)
-        for example, mirrors in zip(useful, copies, strict=True)
-        for mirror in mirrors
-    ]
+    copies = mirrors_for([len(example.objects) for example in useful], recipe.proposer)
+    mirrored = []
+    for example, mirrors in zip(fitter.track(useful, "Mirroring"), copies, strict=True):
+        with suppress(UnreadableImage):  # only its own features are cached
+            for mirror in mirrors:
+                fitter.store.get(example.image, recipe, mirror)
+                objects = tuple(map(mirror.box, example.objects))
+                mirrored.append(replace(example, objects=objects, mirror=mirror))
+    return mirrored
 
 
 def _unfolded(examples: list[Example]) -> list[Example]:

@@ -127,7 +127,9 @@ class _Writer:
     def _model_name(self) -> str:
         model, situation = self.source.model, self.source.situation
         trained = (model, model.stat().st_mtime) if model and model.exists() else situation.answers
-        return content_digest(repr((trained, situation.classes)).encode())
+        return content_digest(
+            repr((trained, situation.classes, situation.settings.segmenter)).encode()
+        )
 
     def _once(
         self, image: int, given: object, make: Callable[[], tuple[Box, ...]]

@@ -21,7 +21,7 @@ from askbox.selectors.finishing import Finisher
 from askbox.selectors.switches import gain_ratio
 from askbox.situation import Situation
 
-JOB_FORMAT = 1
+JOB_FORMAT = 2
 
 
 class Extraction(BaseModel):

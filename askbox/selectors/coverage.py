@@ -23,8 +23,9 @@ def by_coverage(
     labelled: Floats,
     examples: Floats,
     objects_per_image: float,
+    picks: int,
 ) -> Iterator[int]:
-    """Every image, the one that newly covers most for its cost first.
+    """So many images, the one that newly covers most for its cost first.
 
     `criticalness` is that of each detection, in order, and there must be one. `labelled` holds the
     labelled objects' embeddings, and `examples` their number in each class.
@@ -42,19 +43,21 @@ def by_coverage(
     objects = np.bincount(slot, chance, len(images))
     weights = chance / objects.clip(min=1)[slot] * criticalness[kept]  # a crowd is one scene
     targets = np.argsort(-weights * (shares @ worth(examples)), kind="stable")[:MAX_COVERED]
-    covered = _likeness(labelled, embeddings[targets]).max(0, initial=0)
+    parts = np.array_split(labelled, len(labelled) // MAX_COVERED + 1)
+    covered = np.max([_likeness(p, embeddings[targets]).max(0, initial=0) for p in parts], axis=0)
     bounds = np.searchsorted(slot, np.arange(len(images) + 1))
     own = [slice(*bounds[place : place + 2]) for place in range(len(images))]
     offered = np.array(
         [
             (chance[s, None] * _likeness(embeddings[s], embeddings[targets])).max(0, initial=0)
             for s in own
-        ]
+        ],
+        dtype=np.float32,
     )
 
     examples, available = examples.astype(float), np.ones(len(images), dtype=bool)
-    for _ in images:
-        values = weights[targets] * (shares[targets] @ worth(examples))
+    for _ in range(min(picks, len(images))):
+        values = (weights[targets] * (shares[targets] @ worth(examples))).astype(np.float32)
         rates = (offered - covered).clip(min=0) @ values / (1 + OBJECT_COST * objects)
         best = int(np.where(available, rates, -1).argmax())
         available[best] = False
@@ -70,7 +73,8 @@ def _chances(scores: Floats, expected: float) -> Floats:
 
 
 def _directions(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / lengths.clip(min=1e-6)).astype(np.float32)
 
 
 def _likeness(a: Floats, b: Floats) -> Floats:

@@ -55,6 +55,7 @@ class Planner:
                 self.labelled.embeddings,
                 mix.tally.examples,
                 mix.evidence.objects_per_image,
+                picks=mix.queue_length,
             )
             ranking = _with_exploration(covering, ranking)
         return sorted(ranking, key=copies_ahead(ranking, self.signatures).__getitem__)
