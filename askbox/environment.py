@@ -31,6 +31,10 @@ def home() -> Path:
     )
 
 
+def feature_folder() -> Path:
+    return home() / "features"
+
+
 class Environment(BaseSettings):
     model_config = SettingsConfigDict(
         extra="ignore", env_ignore_empty=True, str_strip_whitespace=True

@@ -24,7 +24,7 @@ from askbox.answers import Answer
 from askbox.cli.common import networks
 from askbox.cli.console import track
 from askbox.detector.features import FeatureStore, Recipe
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.ml_backend.client import Studio
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.rounds import feature_store, latest_model
@@ -121,7 +121,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
 
     model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
     assert model
-    found = detect_all(model, FeatureStore(home() / "features", pretrained, test), test)
+    found = detect_all(model, FeatureStore(feature_folder(), pretrained, test), test)
     return {
         "human_hours": round(
             PROFILES[project.situation().settings.profile].total(answers) / 3600, 3

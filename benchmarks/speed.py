@@ -25,7 +25,7 @@ from askbox.detector.features import FeatureStore, Recipe, compute_features
 from askbox.detector.geometry import jitter
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.training import train
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.images import decode
 from askbox.knowledge import gather
 from askbox.loop import choose, study
@@ -149,7 +149,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     options = parser.parse_args()
     pool = part_of(options.dataset)
-    store = FeatureStore(home() / "features", Pretrained.of(Environment.load()), pool)
+    store = FeatureStore(feature_folder(), Pretrained.of(Environment.load()), pool)
     for image in pool.files:
         store.get(image, Recipe(proposer=True))
     for name in options.names or BENCHMARKS:

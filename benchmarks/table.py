@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import mean
 
 from askbox.cli.common import networks
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.progress import silently
 from askbox.selectors.teaching import shuffled
 from askbox.settings import Settings
@@ -88,7 +88,7 @@ def run(name: str, options: argparse.Namespace) -> None:
         for split, count in zip(splits, options.part, strict=True)
     )
     settings, pretrained = Settings().changed(trial.settings), networks(Environment.load())
-    cache = home() / "features"
+    cache = feature_folder()
     experiment = Experiment(folder, pool, test, settings, trial.wrong, pretrained, cache)
     experiment.check_folder()
 

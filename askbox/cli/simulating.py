@@ -8,7 +8,7 @@ import typer
 
 from askbox.cli.common import networks, typed_settings
 from askbox.cli.console import say, track, warn
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.errors import AskboxError
 from askbox.settings import Settings
 
@@ -57,7 +57,7 @@ def simulate(
     for split in (pool, test):
         split.check_files(track)
     pretrained = networks(Environment.load())
-    experiment = Experiment(out, pool, test, settings, wrong, pretrained, home() / "features")
+    experiment = Experiment(out, pool, test, settings, wrong, pretrained, feature_folder())
     experiment.check_folder()
     for seed in range(seeds):
         for name in policies:

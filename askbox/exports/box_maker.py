@@ -7,7 +7,7 @@ from askbox.detector.features import FeatureStore
 from askbox.detector.outlines import ClickBoxer
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.storage import usable_model
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.exports.dataset import Source
 from askbox.loop import study
 from askbox.progress import Track
@@ -20,7 +20,7 @@ class BoxMaker:
         assert source.images
         situation, networks = source.situation, Pretrained.of(Environment.load())
         self.known = situation.known
-        self.store = FeatureStore(home() / "features", networks, source.images)
+        self.store = FeatureStore(feature_folder(), networks, source.images)
         self.segment = situation.settings.segmenter == "auto"
         self.model = (
             usable_model(source.model, situation.classes, networks)

@@ -9,7 +9,7 @@ from askbox.answers import Ask
 from askbox.detector.features import FeatureStore, Recipe
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.storage import model_files
-from askbox.environment import Environment, home
+from askbox.environment import Environment, feature_folder
 from askbox.errors import AskboxError, UnreadableImage
 from askbox.loop import Lesson, choose, study
 from askbox.ml_backend.client import Studio
@@ -75,7 +75,7 @@ class Performer:
                 "It differs from the backend in its version, ASKBOX_ENCODER or ASKBOX_PROPOSER."
             )
         images = TaskImages(self.studio, self.environment.image_hosts, job.urls, job.digests)
-        store = FeatureStore(home() / "features", self.networks, images)
+        store = FeatureStore(feature_folder(), self.networks, images)
         if isinstance(job.work, Round):
             outcome = _round(job.work, store, track)
         else:

@@ -6,7 +6,7 @@ from askbox.detector.features import FeatureStore
 from askbox.detector.model import Model
 from askbox.detector.pretrained import Pretrained
 from askbox.detector.storage import save_model, usable_model
-from askbox.environment import home
+from askbox.environment import feature_folder
 from askbox.errors import AskboxError
 from askbox.jobs.dispatch import Dispatcher
 from askbox.jobs.kinds import Job, Performer, Round
@@ -23,7 +23,7 @@ from askbox.selectors.policies import POLICIES
 
 
 def feature_store(project: Project, networks: Pretrained) -> FeatureStore:
-    return FeatureStore(home() / "features", networks, project.images)
+    return FeatureStore(feature_folder(), networks, project.images)
 
 
 def latest_model(project: Project, networks: Pretrained) -> Model | None:
