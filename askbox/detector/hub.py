@@ -16,6 +16,12 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def quick_precision() -> torch.autocast:
+    """bfloat16 where the CPU has instructions for it: twice as fast there, and slower elsewhere."""
+    is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_native)
+
+
 def pixels_of(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
     pixels = to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))
     return normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].to(device())

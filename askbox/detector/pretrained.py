@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 
-from askbox.detector.hub import load_network, pixels_of
+from askbox.detector.hub import load_network, pixels_of, quick_precision
 from askbox.detector.segmenter import Segmenter
 from askbox.environment import SEGMENTER, Environment
 
@@ -76,7 +76,8 @@ class Pretrained:
             y0, y1 = max(top - TILE_MARGIN, 0), min(bottom + TILE_MARGIN, down)
             x0, x1 = max(left - TILE_MARGIN, 0), min(right + TILE_MARGIN, across)
             tile = pixels[..., y0 * PATCH : y1 * PATCH, x0 * PATCH : x1 * PATCH]
-            tokens = self.encoder(tile).last_hidden_state[0, -(y1 - y0) * (x1 - x0) :]
+            with quick_precision():
+                tokens = self.encoder(tile).last_hidden_state[0, -(y1 - y0) * (x1 - x0) :]
             tokens = tokens.view(y1 - y0, x1 - x0, -1).cpu()
             grid[top:bottom, left:right] = tokens[top - y0 : bottom - y0, left - x0 : right - x0]
         return grid
@@ -85,6 +86,7 @@ class Pretrained:
     def boxes(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4) and their objectness (N,). The network's own classes are dropped."""
         width, height = (max(32, round(PROPOSER_SIDE * s / max(image.size))) for s in image.size)
+        # In full precision, since bfloat16 would round a side by some pixels.
         output = self.proposer(pixels_of(image, (width, height)))
         xyxy = box_convert(output.pred_boxes[0], "cxcywh", "xyxy").clamp(0, 1)
         return xyxy.cpu(), 1 - output.logits[0].softmax(-1)[:, -1].cpu()

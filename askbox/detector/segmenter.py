@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from askbox.detector.hub import device, load_network, pixels_of
+from askbox.detector.hub import device, load_network, pixels_of, quick_precision
 from askbox.errors import AskboxError
 from askbox.logs import project_log
 
@@ -43,7 +43,9 @@ class Segmenter:
         """`xyxy` (points, 3, 4) and `quality` (points, 3); empty without the network."""
         if self.network is None:
             return {}
-        embeddings = self.network.get_image_embeddings(pixels_of(image, (SIDE, SIDE)))
+        with quick_precision():
+            levels = self.network.get_image_embeddings(pixels_of(image, (SIDE, SIDE)))
+        embeddings = [level.float() for level in levels]
         xyxy, quality = [], []
         for some in (SIDE * torch.tensor(points, device=device()).float()).split(POINTS_AT_ONCE):
             output = self.network(image_embeddings=embeddings, input_points=some[None, :, None])
