@@ -104,7 +104,9 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     files = [path.relative_to(dataset / "images") for path in pool.files.values()]
     folder.import_new(project, link, files, track)
     project.sync()
-    readable(project.work.urls, feature_store(project, pretrained), Recipe(), track, {})
+    readable(
+        project.work.urls, feature_store(project, pretrained), Recipe(textures=True), track, {}
+    )
 
     person = ApiAnnotator(project, pool)
     with backend():

@@ -1,8 +1,10 @@
 """The offline loop, with the real networks, on generated images."""
 
+import json
 import shutil
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,10 +15,11 @@ from pycocotools.coco import COCO
 from askbox import Detector
 from askbox.answers import Answer, Ask, Box, Kind
 from askbox.boxes import LIKELY, corners, iou
-from askbox.detector.features import FeatureStore, Recipe
+from askbox.detector.features import FeatureStore, Recipe, compute_features
 from askbox.detector.metrics import accuracy
+from askbox.detector.model import Model
 from askbox.detector.recipe import choose_recipe
-from askbox.detector.storage import model_files, save_model
+from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
 from askbox.errors import AskboxError
 from askbox.knowledge import Knowledge, gather
@@ -173,10 +176,34 @@ def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, t
         assert store.get(1, Recipe()).patches.equal(expected)
 
 
+def test_textures_join_the_cached_patches_for_one_pass(shapes, networks, tmp_path, monkeypatch):
+    store, recipe = FeatureStore(tmp_path, networks, shapes), Recipe(textures=True)
+    plain = store.get(1, Recipe()).patches
+    assert not store.has(1, recipe)
+    last, middle = store.get(1, recipe).patches.chunk(2, -1)
+    assert last.equal(plain)
+    assert not middle.equal(plain)
+
+    monkeypatch.setattr(networks, "patches", Mock(wraps=networks.patches))
+    cached = store.get(2, recipe).patches
+    assert (networks.patches.call_count, store.has(2, recipe)) == (1, True)
+    picture = Image.open(shapes.files[2])
+    assert compute_features(picture, networks, recipe).patches.equal(cached)
+
+
+def test_a_model_of_format_2_still_opens(networks, tmp_path):
+    saved = Model(["cat"], Recipe(proposer=True), channels=384)
+    save_model(model_files(saved, [(1, "cat")], networks), tmp_path)
+    card = json.loads((tmp_path / "model.json").read_text())
+    card |= {"format": 2, "recipe": {"zoom": 1.0, "proposer": True}}
+    (tmp_path / "model.json").write_text(json.dumps(card))
+    assert load_model(tmp_path)[0].recipe == Recipe(1.0, proposer=True, textures=False)
+
+
 def test_small_objects_get_a_finer_grid(store):
     tiny = Knowledge(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
     recipe = choose_recipe({1: tiny}, store)
-    assert recipe == Recipe(zoom=3, proposer=False)
+    assert recipe == Recipe(zoom=3, proposer=False, textures=True)
     assert store.get(1, recipe).patches.shape[:2] == (54, 72)
     assert choose_recipe({1: Knowledge(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1
 

@@ -17,6 +17,7 @@ from askbox.environment import Environment
 from askbox.images import ImageSource, content_digest, decode
 
 CACHE_FORMAT = 1
+LAYERS = ("", " textures")  # as their folders are told apart
 MIN_PROPOSED = 0.02  # objectness; most pretrained proposals are fainter, and only cost time
 MIN_PROPOSALS = 30
 
@@ -27,6 +28,7 @@ class Recipe:
 
     zoom: float = 1.0
     proposer: bool = False
+    textures: bool = False  # the encoder's middle layer, beside its last
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Features:
 
 def compute_features(picture: Image.Image, networks: Pretrained, recipe: Recipe) -> Features:
     """What a FeatureStore would give, without the cache."""
-    encoded = _encode(networks, recipe.zoom, Mirror.NONE, picture)
-    return _assemble(encoded, _propose(networks, picture) if recipe.proposer else None, Mirror.NONE)
+    layers = _encode(networks, recipe.zoom, Mirror.NONE, picture)[: 1 + recipe.textures]
+    return _assemble(layers, _propose(networks, picture) if recipe.proposer else None, Mirror.NONE)
 
 
 class FeatureStore:
@@ -56,18 +58,30 @@ class FeatureStore:
         digest = self.images.digest(image)
         return (
             digest is not None
-            and self._patches_path(digest, recipe.zoom).exists()
+            and all(
+                self._patches_path(digest, recipe.zoom, layer).exists()
+                for layer in range(1 + recipe.textures)
+            )
             and (not recipe.proposer or self._boxes_path(digest).exists())
         )
 
     def get(self, image: int, recipe: Recipe, mirror: Mirror = Mirror.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
-        encoded = self._cached(
-            image,
-            partial(self._patches_path, zoom=recipe.zoom, mirror=mirror),
-            partial(_encode, self.networks, recipe.zoom, mirror),
-        )
-        return _assemble(encoded, self._proposed(image) if recipe.proposer else None, mirror)
+        encoded: list[Tensors] = []  # one pass gives both layers
+
+        def compute(layer: int, picture: Image.Image) -> Tensors:
+            encoded[:] = encoded or _encode(self.networks, recipe.zoom, mirror, picture)
+            return encoded[layer]
+
+        layers = [
+            self._cached(
+                image,
+                partial(self._patches_path, zoom=recipe.zoom, layer=layer, mirror=mirror),
+                partial(compute, layer),
+            )
+            for layer in range(1 + recipe.textures)
+        ]
+        return _assemble(layers, self._proposed(image) if recipe.proposer else None, mirror)
 
     def boxes(self, image: int) -> tuple[Tensor, Tensor]:
         """The pretrained proposals alone, and their objectness."""
@@ -101,9 +115,11 @@ class FeatureStore:
             write_entry(path, tensors, self.max_bytes)
         return tensors
 
-    def _patches_path(self, digest: str, zoom: float, mirror: Mirror = Mirror.NONE) -> Path:
+    def _patches_path(
+        self, digest: str, zoom: float, layer: int, mirror: Mirror = Mirror.NONE
+    ) -> Path:
         name = f"{digest}-{mirror.value}" if mirror else digest
-        return self._path(f"{self.networks.encoder_name} zoom {zoom:g}", name)
+        return self._path(f"{self.networks.encoder_name} zoom {zoom:g}{LAYERS[layer]}", name)
 
     def _boxes_path(self, digest: str) -> Path:
         return self._path(self.networks.proposer_name, digest)
@@ -112,9 +128,11 @@ class FeatureStore:
         return self.folder / content_digest(network.encode())[:12] / f"{name}.safetensors"
 
 
-def _encode(networks: Pretrained, zoom: float, mirror: Mirror, picture: Image.Image) -> Tensors:
-    patches = networks.patches(mirror.picture(picture), zoom)
-    return {"patches": patches.half(), "size_wh": torch.tensor(picture.size)}
+def _encode(
+    networks: Pretrained, zoom: float, mirror: Mirror, picture: Image.Image
+) -> list[Tensors]:
+    layers = networks.patches(mirror.picture(picture), zoom)
+    return [{"patches": each.half(), "size_wh": torch.tensor(picture.size)} for each in layers]
 
 
 def _propose(networks: Pretrained, picture: Image.Image) -> Tensors:
@@ -122,7 +140,7 @@ def _propose(networks: Pretrained, picture: Image.Image) -> Tensors:
     return {"xyxy": xyxy.contiguous(), "objectness": objectness.contiguous()}
 
 
-def _assemble(encoded: Tensors, proposed: Tensors | None, mirror: Mirror) -> Features:
+def _assemble(layers: list[Tensors], proposed: Tensors | None, mirror: Mirror) -> Features:
     xyxy = proposed["xyxy"] if proposed else torch.zeros(0, 4)
     objectness = proposed["objectness"] if proposed else torch.zeros(0)
     likely = objectness >= MIN_PROPOSED
@@ -130,6 +148,6 @@ def _assemble(encoded: Tensors, proposed: Tensors | None, mirror: Mirror) -> Fea
     xyxy, objectness = xyxy[likely], objectness[likely]
     if mirror:
         xyxy = torch.tensor([mirror.xyxy(each) for each in xyxy.tolist()]).reshape(-1, 4)
-    width, height = encoded["size_wh"].tolist()
-    patches = encoded["patches"].to(device()).float()
+    width, height = layers[0]["size_wh"].tolist()
+    patches = torch.cat([each["patches"] for each in layers], -1).to(device()).float()
     return Features(patches, (width, height), xyxy.to(device()), objectness.to(device()))

@@ -18,6 +18,7 @@ from askbox.environment import SEGMENTER, Environment
 PATCH = 14  # pixels, of the DINOv2 family
 MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
 TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
+TEXTURE_SCALE = 0.42  # gives the middle layer about the spread of the last
 PROPOSER_SIDE = 512  # pixels
 MAX_THREADS = 8
 
@@ -68,18 +69,24 @@ class Pretrained:
 
     @torch.no_grad()
     def patches(self, image: Image.Image, zoom: float) -> Tensor:
-        """(down, across, channels). Tiling keeps the cost linear in the area."""
+        """(2, down, across, channels): the last layer, and the middle one, which keeps textures.
+
+        Tiling keeps the cost linear in the area.
+        """
         across, down = grid_size(image.size, zoom)
         pixels = pixels_of(image, (across * PATCH, down * PATCH))
-        grid = torch.empty(down, across, self.encoder.config.hidden_size)
+        grid = torch.empty(2, down, across, self.encoder.config.hidden_size)
         for (top, bottom), (left, right) in product(_tiles(down), _tiles(across)):
             y0, y1 = max(top - TILE_MARGIN, 0), min(bottom + TILE_MARGIN, down)
             x0, x1 = max(left - TILE_MARGIN, 0), min(right + TILE_MARGIN, across)
             tile = pixels[..., y0 * PATCH : y1 * PATCH, x0 * PATCH : x1 * PATCH]
             with quick_precision():
-                tokens = self.encoder(tile).last_hidden_state[0, -(y1 - y0) * (x1 - x0) :]
-            tokens = tokens.view(y1 - y0, x1 - x0, -1).cpu()
-            grid[top:bottom, left:right] = tokens[top - y0 : bottom - y0, left - x0 : right - x0]
+                layers = self.encoder(tile, output_hidden_states=True)
+            middle = self.encoder.layernorm(layers.hidden_states[len(layers.hidden_states) // 2])
+            tokens = torch.cat([layers.last_hidden_state, TEXTURE_SCALE * middle]).cpu()
+            tokens = tokens[:, -(y1 - y0) * (x1 - x0) :].view(2, y1 - y0, x1 - x0, -1)
+            own = tokens[:, top - y0 : bottom - y0, left - x0 : right - x0]
+            grid[:, top:bottom, left:right] = own
         return grid
 
     @torch.no_grad()

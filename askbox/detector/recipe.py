@@ -34,7 +34,9 @@ def choose_recipe(
         missed += _missed(knowledge.drawn, image, store) if try_proposer else [True]
     small = np.quantile(sides, 0.25)
     zoom = next((z for z in ZOOMS if small * z >= MIN_OBJECT_PATCHES), ZOOMS[-1])
-    return Recipe(zoom, proposer=bool(np.mean(missed) <= MAX_PROPOSER_MISSES))
+    is_familiar = bool(np.mean(missed) <= MAX_PROPOSER_MISSES)
+    # What the proposer cannot find is seldom an everyday object, which the last layer knows best.
+    return Recipe(zoom, proposer=is_familiar, textures=not is_familiar)
 
 
 def self_reliance(

@@ -15,7 +15,7 @@ from askbox.detector.pretrained import Pretrained
 from askbox.errors import AskboxError
 from askbox.files import write_atomically
 
-MODEL_FORMAT = 2
+MODEL_FORMAT, OLDEST_FORMAT = 3, 2  # a recipe of format 2 has no textures
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -57,7 +57,8 @@ def load_model(folder: Path) -> tuple[Model, Card]:
         raise AskboxError(f"{folder} holds no {CARD}. `askbox status` names a project's model.")
     content = (folder / CARD).read_text("utf-8-sig", errors="replace")
     try:
-        if (found := _Versioned.model_validate_json(content).format) != MODEL_FORMAT:
+        found = _Versioned.model_validate_json(content).format
+        if not OLDEST_FORMAT <= found <= MODEL_FORMAT:
             fix = "Upgrade askbox" if found > MODEL_FORMAT else "Run `askbox train`"
             raise AskboxError(f"{folder} holds a model of format {found}. {fix}.")
         card = Card.model_validate_json(content)
