@@ -52,13 +52,14 @@ def open_editor(local, person):
 class Editor:
     def __init__(self, page, person):
         self.page, self.person = page, person
-        self.served = None
+        self.served = self.selected = None
 
     def opening(self, action):
         """Does something that makes the editor fetch its next task, and waits until that shows."""
         with self.page.expect_response(lambda response: "id=next_task" in response.url) as fetched:
             action()
         self.served = self.person.read(fetched.value.json()) if fetched.value.ok else None
+        self.selected = 0  # the class, in a click task
         if self.served:
             self.page.wait_for_function(
                 "id => window.Htx?.task?.id === id && !Htx.isLoading && !Htx.isSubmitting"
@@ -91,6 +92,7 @@ class Editor:
 
     def delete_all_regions(self):
         self.page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
+        self.selected = None
 
     def fill_in(self):
         """Enters the simulated annotator's answer. Pre-drawn boxes stay only if all are right."""
@@ -105,10 +107,10 @@ class Editor:
         elif ask.kind is Kind.CLASS:
             page.keyboard.press(str(answer.boxes[0].label + 1) if answer.boxes else "0")
         elif ask.kind is Kind.CLICKS:
-            selected = 0
             for click in sorted(answer.clicks, key=lambda click: click.label):
-                if click.label != selected:
-                    page.keyboard.press(str((selected := click.label) + 1))
+                if click.label != self.selected:
+                    page.keyboard.press(str(click.label + 1))
+                    self.selected = click.label
                 page.mouse.click(*self.at(*click.xy))
                 page.wait_for_timeout(350)  # or two clicks would make a double click
         elif not len(ask.boxes) == answer.accepted == len(answer.boxes):
