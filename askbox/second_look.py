@@ -72,7 +72,7 @@ def disputed(labelled: Sequence[tuple[int, Box]], inputs: torch.Tensor, classes:
     labels = labels_of([box for _, box in labelled])
     folds = labels.new_tensor([places[image] % MEMBERS for image, _ in labelled])
     named, judge = labels >= 0, Classifier(inputs.shape[1], classes).to(inputs.device)
-    rows = inputs, labels, torch.zeros_like(named), torch.ones_like(inputs[:, 0]), folds
+    rows = inputs, labels, torch.ones_like(inputs[:, 0]), folds
     judge.fit(Lessons(*(each[named] for each in rows)), torch.Generator().manual_seed(0))
     by_fold = torch.stack([judge(inputs, fold) for fold in range(MEMBERS)])
     chances = by_fold[folds, torch.arange(len(folds))].cpu().numpy()

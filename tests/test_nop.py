@@ -77,3 +77,14 @@ def test_a_no_denies_one_class_without_making_the_box_background():
     fit = head.committee.predict(looks, SEEN_BY_ALL)[:, 0].sigmoid()
     assert fit[2] > 0.9  # "not of the first class"
     assert fit[3] < 0.1  # "none of these"
+
+
+def test_badly_fitting_boxes_that_were_refused_do_not_change_the_class():
+    generator = torch.Generator().manual_seed(0)
+    head = regions.Head(channels=6, classes=2)
+    looks = torch.randn(42, 6 + regions.LAYOUT_INPUTS, generator=generator)
+    looks[2:, : head.identity] = looks[0, : head.identity]
+    targets = torch.zeros(42, 8)
+    targets[:2, regions.FIT], targets[1, regions.LABEL], targets[2:, regions.DENIED] = 1, 1, 1
+    head.fit([Rows(looks.clone(), targets, torch.ones(42), SEEN_BY_ALL)], 2, generator)
+    assert head.classifier(looks[:1, : head.identity], SEEN_BY_ALL)[0, 0] > 0.9

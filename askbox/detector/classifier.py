@@ -11,16 +11,14 @@ PENALTY = 0.004  # on the weights, for inputs of about unit length
 BIAS_PENALTY = 0.01  # keeps a class with no example finite
 MAX_ROWS = 6000
 ITERATIONS = 60
-OBJECT_CHANCE = 0.5  # that a denied box held an object, of another class
 
 
 @dataclass(frozen=True)
 class Lessons:
-    """Boxes that are, or are not, of a class."""
+    """Boxes with their classes."""
 
     inputs: Tensor  # (N, inputs)
     labels: Tensor  # (N,)
-    denied: Tensor  # (N,)
     weights: Tensor  # (N,) in objects
     folds: Tensor  # (N,)
 
@@ -49,7 +47,7 @@ class Classifier(nn.Module):
             return
         chance = (lessons.weights * MAX_ROWS / lessons.weights.sum()).clamp(max=1)
         kept = torch.rand(len(chance), generator=generator).to(chance) < chance
-        x, labels, denied = lessons.inputs[kept], lessons.labels[kept], lessons.denied[kept]
+        x, labels = lessons.inputs[kept], lessons.labels[kept]
         self.centre = x.mean(0)
         self.spread = (x - self.centre).norm(dim=1).mean().clamp(min=1e-3)
         x = (x - self.centre) / self.spread
@@ -67,8 +65,7 @@ class Classifier(nn.Module):
         def loss() -> Tensor:
             optimiser.zero_grad()
             logits = (x @ weights + bias).view(len(x), -1, classes)
-            named = logits.log_softmax(2)[torch.arange(len(x)), :, labels]
-            fits = torch.where(denied[:, None], torch.log1p(-OBJECT_CHANCE * named.exp()), named)
+            fits = logits.log_softmax(2)[torch.arange(len(x)), :, labels]
             penalty = PENALTY * weights.square().sum() + BIAS_PENALTY * bias.square().sum()
             total = penalty - (fits * say).sum()
             total.backward()

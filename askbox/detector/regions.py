@@ -54,10 +54,11 @@ class Head(nn.Module):
         targets = torch.cat([rows.targets for rows in images])
         weights = torch.cat([rows.weights for rows in images])
         folds = torch.cat([torch.full_like(rows.weights, rows.fold) for rows in images])
-        labels, denied = targets[:, LABEL].long(), targets[:, DENIED] > 0
-        named = labels != UNKNOWN
-        weights = torch.where(denied, 1, weights * objects / weights[named & ~denied].sum())
-        lessons = Lessons(*(each[named] for each in (inputs, labels, denied, weights, folds)))
+        labels = targets[:, LABEL].long()
+        # Most refused boxes show the right class and fit badly, so they would mislead here.
+        named = (labels != UNKNOWN) & (targets[:, DENIED] == 0)
+        weights = weights * objects / weights[named].sum()
+        lessons = Lessons(*(each[named] for each in (inputs, labels, weights, folds)))
         self.classifier.fit(lessons, generator)
 
         # A "no" counts against the fit only as far as the class was right.
