@@ -125,13 +125,20 @@ def learn(
     sample = training_sample(situation.known, situation.round)
     boxed = [image for image in sample if situation.known[image].drawn]
     boxed = readable(boxed, store, Recipe(), track, unreadable)
-    if not boxed:
-        cause = f" that can be read ({next(iter(unreadable.values()))})" if unreadable else ""
-        raise AskboxError(f"Nothing to train on yet: there is no image with a drawn box{cause}.")
+    _require(boxed, unreadable)
     recipe = choose_recipe(
         {image: situation.known[image] for image in boxed},
         store,
         situation.settings.proposer == "auto",
     )
+    if recipe.textures and 2 * len(readable(boxed, store, recipe, track, {})) <= len(boxed):
+        recipe = replace(recipe, textures=False)  # the images are gone, but the rest may be cached
     known = {i: situation.known[i] for i in readable(sample, store, recipe, track, unreadable)}
+    _require([image for image in boxed if image in known], unreadable)
     return known, train(situation.classes, known, store, recipe, situation.settings, track)
+
+
+def _require(boxed: list[int], unreadable: dict[int, str]) -> None:
+    if not boxed:
+        cause = f" that can be read ({next(iter(unreadable.values()))})" if unreadable else ""
+        raise AskboxError(f"Nothing to train on yet: there is no image with a drawn box{cause}.")

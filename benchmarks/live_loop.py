@@ -104,9 +104,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     files = [path.relative_to(dataset / "images") for path in pool.files.values()]
     folder.import_new(project, link, files, track)
     project.sync()
-    readable(
-        project.work.urls, feature_store(project, pretrained), Recipe(textures=True), track, {}
-    )
+    readable(project.work.urls, feature_store(project, pretrained), Recipe(), track, {})
 
     person = ApiAnnotator(project, pool)
     with backend():

@@ -68,9 +68,7 @@ def project_of(local: LocalStudio, pool: Split, count: int, answered: int) -> Pr
 def prepared(local: LocalStudio, pool: Split) -> tuple[Project, Pretrained]:
     project, networks = project_of(local, pool, 1600, BOXED), Pretrained.of(Environment.load())
     connect(project, None)
-    readable(
-        project.work.urls, feature_store(project, networks), Recipe(textures=True), silently, {}
-    )
+    readable(project.work.urls, feature_store(project, networks), Recipe(), silently, {})
     return project, networks
 
 

@@ -15,13 +15,13 @@ from pycocotools.coco import COCO
 from askbox import Detector
 from askbox.answers import Answer, Ask, Box, Kind
 from askbox.boxes import LIKELY, corners, iou
-from askbox.detector.features import FeatureStore, Recipe, compute_features
+from askbox.detector.features import LAYERS, FeatureStore, Recipe, compute_features
 from askbox.detector.metrics import accuracy
 from askbox.detector.model import Model
 from askbox.detector.recipe import choose_recipe
 from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
-from askbox.errors import AskboxError
+from askbox.errors import AskboxError, UnreadableImage
 from askbox.knowledge import Knowledge, gather
 from askbox.loop import choose, study
 from askbox.selectors.duplicates import NEAR_COPY
@@ -169,26 +169,45 @@ def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, t
     store = FeatureStore(tmp_path, networks, images)
     expected = store.get(1, Recipe()).patches
     assert FeatureStore(tmp_path, networks, images).get(2, Recipe()).patches.equal(expected)
-    (entry,) = tmp_path.rglob("*.safetensors")
-    whole = entry.read_bytes()
+    entries = list(tmp_path.rglob("*.safetensors"))
+    assert len(entries) == len(LAYERS)
+    whole = entries[0].read_bytes()
     for damaged in (whole[:100], whole[:-1000] + bytes(1000)):
-        entry.write_bytes(damaged)
+        for entry in entries:
+            entry.write_bytes(damaged)
         assert store.get(1, Recipe()).patches.equal(expected)
 
 
-def test_textures_join_the_cached_patches_for_one_pass(shapes, networks, tmp_path, monkeypatch):
-    store, recipe = FeatureStore(tmp_path, networks, shapes), Recipe(textures=True)
+def test_textures_cost_no_second_download_or_pass(shapes, networks, tmp_path, monkeypatch):
+    images, recipe = Mock(wraps=shapes), Recipe(textures=True)
+    store = FeatureStore(tmp_path, networks, images)
+    monkeypatch.setattr(networks, "patches", Mock(wraps=networks.patches))
     plain = store.get(1, Recipe()).patches
-    assert not store.has(1, recipe)
     last, middle = store.get(1, recipe).patches.chunk(2, -1)
     assert last.equal(plain)
     assert not middle.equal(plain)
 
-    monkeypatch.setattr(networks, "patches", Mock(wraps=networks.patches))
     cached = store.get(2, recipe).patches
-    assert (networks.patches.call_count, store.has(2, recipe)) == (1, True)
+    assert (networks.patches.call_count, images.read.call_count) == (2, 2)
     picture = Image.open(shapes.files[2])
     assert compute_features(picture, networks, recipe).patches.equal(cached)
+
+
+def test_lost_images_train_from_a_cache_that_has_no_textures(
+    shapes, networks, tmp_path, brief_training
+):
+    images = Mock(wraps=shapes)
+    store = FeatureStore(tmp_path, networks, images)
+    store.get(1, Recipe(proposer=True))
+    assert not store.has(1, Recipe(textures=True))
+    images.read.side_effect = UnreadableImage("gone")
+    situation = Situation(shapes.classes, [1], boxed(shapes, 1), Settings(proposer="off"))
+    lesson = study(situation, store)
+    assert (lesson.trained.model.recipe, list(lesson.known)) == (Recipe(), [1])
+
+    tiny = replace(situation.answers[0], boxes=(Box((0.5, 0.5, 0.525, 0.53), 0),))
+    with pytest.raises(AskboxError, match=r"Nothing to train on.*gone"):
+        study(replace(situation, answers=[tiny]), store)
 
 
 def test_a_model_of_format_2_still_opens(networks, tmp_path):

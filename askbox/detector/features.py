@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -67,21 +67,23 @@ class FeatureStore:
 
     def get(self, image: int, recipe: Recipe, mirror: Mirror = Mirror.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
-        encoded: list[Tensors] = []  # one pass gives both layers
+        read = cache(partial(self.images.read, image))
+        paths = [
+            partial(self._patches_path, zoom=recipe.zoom, layer=layer, mirror=mirror)
+            for layer in range(len(LAYERS))
+        ]
 
-        def compute(layer: int, picture: Image.Image) -> Tensors:
-            encoded[:] = encoded or _encode(self.networks, recipe.zoom, mirror, picture)
+        def encode(layer: int, picture: Image.Image) -> Tensors:
+            encoded = _encode(self.networks, recipe.zoom, mirror, picture)
+            if layer == 0 and not recipe.proposer:  # textures are needed next, or may be
+                write_entry(paths[1](content_digest(read())), encoded[1], self.max_bytes)
             return encoded[layer]
 
         layers = [
-            self._cached(
-                image,
-                partial(self._patches_path, zoom=recipe.zoom, layer=layer, mirror=mirror),
-                partial(compute, layer),
-            )
+            self._cached(image, paths[layer], partial(encode, layer), read)
             for layer in range(1 + recipe.textures)
         ]
-        return _assemble(layers, self._proposed(image) if recipe.proposer else None, mirror)
+        return _assemble(layers, self._proposed(image, read) if recipe.proposer else None, mirror)
 
     def boxes(self, image: int) -> tuple[Tensor, Tensor]:
         """The pretrained proposals alone, and their objectness."""
@@ -100,15 +102,19 @@ class FeatureStore:
             return torch.zeros(0), torch.zeros(0)
         return found["xyxy"].to(device()), found["quality"].to(device())
 
-    def _proposed(self, image: int) -> Tensors:
-        return self._cached(image, self._boxes_path, partial(_propose, self.networks))
+    def _proposed(self, image: int, read: Callable[[], bytes] | None = None) -> Tensors:
+        return self._cached(image, self._boxes_path, partial(_propose, self.networks), read)
 
     def _cached(
-        self, image: int, path_of: Callable[[str], Path], compute: Callable[[Image.Image], Tensors]
+        self,
+        image: int,
+        path_of: Callable[[str], Path],
+        compute: Callable[[Image.Image], Tensors],
+        read: Callable[[], bytes] | None = None,
     ) -> Tensors:
         if (digest := self.images.digest(image)) and (tensors := read_entry(path_of(digest))):
             return tensors
-        content = self.images.read(image)
+        content = read() if read else self.images.read(image)
         path = path_of(content_digest(content))
         # Another image may have the same bytes.
         if not (tensors := read_entry(path)) and (tensors := compute(decode(content))):

@@ -40,7 +40,7 @@ class Prefetcher:
         """Works for a few seconds. Returns how many images still wait."""
         project, networks = self.project, self.dispatcher.here.networks
         model = latest_model(project, networks)
-        recipe = model.recipe if model else Recipe(textures=True)  # in case they are needed
+        recipe = model.recipe if model else Recipe()
         self._replan(feature_store(project, networks), recipe)
         hands, urls = max(len(self.dispatcher.workers()), 1), project.work.urls
         head = self.plan[: hands * JOB_IMAGES]
