@@ -146,6 +146,8 @@ def test_ordinary_variations_give_the_same_dataset(export, tmp_path):
         ({"images": [], "annotations": []}, "is a COCO file"),
         ([], "holds no task"),
         ([task(1, annotation())], "no labelled rectangle"),
+        ([task(1, annotation(box("dog")), name="/\udce9.jpg")], r"half of .* '/\\udce9.jpg'"),
+        ([task(1, annotation(box("dog\ud83d")))], "half of a Unicode character in 'dog"),
         ([task(1, {"result": 5})], "0.annotations.0.result"),
         ([{**TASKS[0], "data": {"a": "1.jpg", "b": "2.jpg"}}], "under a or b. Add --config"),
     ],

@@ -14,7 +14,7 @@ from askbox.imports.finder import IMAGE_SUFFIXES, Finder, files_under
 from askbox.imports.items import read_json, read_text, validated
 from askbox.label_config import interface as names
 from askbox.label_config.interface import Interface, parse, read_interface
-from askbox.label_config.own_tasks import KEY, read_marker
+from askbox.label_config.own_tasks import KEY, image_url, read_marker
 from askbox.label_config.predictions import Json
 from askbox.label_config.templates import categories
 from askbox.label_config.work import read_work
@@ -23,6 +23,7 @@ from askbox.situation import Situation
 
 BOX, LABEL = "box", "label"  # stand in for the controls of a config that we do not have
 CONTROLS = {"rectangle": BOX, "rectanglelabels": LABEL, "labels": LABEL}
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell one, and no file can hold it
 LOOKS_LIKE_IMAGE = re.compile(
     rf"^data:image/|({'|'.join(map(re.escape, IMAGE_SUFFIXES))})($|[?#&])", re.IGNORECASE
 )
@@ -88,6 +89,9 @@ def read_export_file(path: Path, images: Path | None = None, config: Path | None
     else:
         interface = _infer_interface(path, tasks)
         listed = list(enumerate(interface.titles))
+    urls = (image_url(task["data"], interface.image_key) or "" for task in tasks)
+    if broken := next(filter(HALF_CHARACTER.search, (*interface.classes, *urls)), None):
+        raise AskboxError(f"{path} has half of a Unicode character in {broken[:200]!a}.")
     work = read_work(tasks, interface)
     if not work.urls:
         raise AskboxError(f"No task in {path} has an image under {interface.image_key!r}.")
