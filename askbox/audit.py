@@ -1,12 +1,15 @@
-"""How right a set of labels is, from the images that were audited."""
+"""How right a set of labels is, from an audit of random images."""
 
 import math
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from askbox.answers import Answer, Box, Purpose
 from askbox.boxes import match
+from askbox.situation import Situation
 
+AUDITED_IMAGES, MAX_AUDITED_SHARE = 40, 0.1
 AUDIT_IOU = 0.5
 Z = 1.96  # for 95% intervals
 
@@ -49,3 +52,30 @@ class Quality:
 
 def audit(answers: Iterable[Answer]) -> Quality:
     return Quality.of((a.audited, a.boxes) for a in answers if a.purpose is Purpose.AUDIT)
+
+
+def awaiting_audit(situation: Situation, images: Iterable[int]) -> list[int]:
+    """Those of these images that are in a fixed random sample, and not yet audited or skipped."""
+    share = min(AUDITED_IMAGES / len(situation.images), MAX_AUDITED_SHARE)
+    over = {answer.image for answer in situation.answers if answer.purpose is Purpose.AUDIT}
+    over |= {ask.image for ask in situation.skipped if ask.purpose is Purpose.AUDIT}
+    seed = situation.settings.seed
+    return [
+        image
+        for image in images
+        if image not in over and random.Random(f"audit {seed} {image}").random() < share
+    ]
+
+
+def describe_audit(situation: Situation) -> str | None:
+    """Easy images are finished and audited first, so a part of the sample speaks only for them."""
+    found = audit(situation.answers)
+    if not found.images:
+        return None
+    left = len(awaiting_audit(situation, set(situation.images) - situation.skipped_images))
+    if not left:
+        return f"The export has {found}."
+    return (
+        f"The images with no box in doubt have {found}. The whole export is not measured yet, and "
+        f"may be worse: the sample has {left} more to go."
+    )

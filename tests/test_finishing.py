@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from askbox.answers import Answer, Ask, Box, Click, Kind, Purpose
-from askbox.audit import Share, audit
+from askbox.audit import Share, audit, describe_audit
 from askbox.selectors.finishing import Finisher
 from askbox.settings import Settings
 from askbox.situation import Situation
@@ -73,3 +73,19 @@ def test_the_audit_compares_what_was_shown_with_what_was_left():
     found = audit([replace(fixed, audited=shown), Answer(Kind.BOXES, 2, (SURE,))])
     assert (found.images, found.precision, found.recall) == (1, Share(1, 2), Share(1, 3))
     assert str(Share(81, 263)) == "31% (26% to 37%)"
+
+
+def test_the_audit_speaks_for_the_export_only_once_the_hard_images_are_in():
+    boxes = dict.fromkeys(range(100), SURE)
+    start = finisher(boxes, images=100)
+    hard, *easy = (ask for ask in start.plan([]) if ask.purpose is Purpose.AUDIT)
+
+    def described(asks, **fields):
+        done = [Answer(a.kind, a.image, a.boxes, purpose=a.purpose, audited=a.boxes) for a in asks]
+        return describe_audit(finisher(boxes, *done, images=100, **fields).situation)
+
+    assert described([]) is None
+    assert described(easy).startswith("The images with no box in doubt have precision 100%")
+    assert described(easy).endswith("1 more to go.")
+    assert described([hard, *easy]).startswith("The export has precision 100%")
+    assert described(easy, skipped=[hard]).startswith("The export has")

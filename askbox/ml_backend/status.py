@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from askbox.answers import Kind
-from askbox.audit import audit
+from askbox.audit import describe_audit
 from askbox.ml_backend.project import Project
 from askbox.ml_backend.queue import Queue, Version
 from askbox.ml_backend.registration import address_file
@@ -70,11 +70,7 @@ def status_of(project: Project) -> Status:
     answers = Counter(answer.kind for answer in situation.answers)
     asks = Queue.of(project).remaining(project).values()
     queued = Counter(part.kind for ask in asks for part in ask.parts)
-    insight, audited, hours = (
-        project.ledger.insight(),
-        audit(situation.answers),
-        situation.seconds / 3600,
-    )
+    insight, hours = project.ledger.insight(), situation.seconds / 3600
     curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
     backend = address_file(project.studio)
     images = Counter(situation.state_of(image) for image in project.work.urls)
@@ -95,7 +91,7 @@ def status_of(project: Project) -> Status:
         reason=insight.reason,
         outlook=outlook(situation.settings, hours, curve, (last and last.error) or 0),
         hours_left=insight.hours_left,
-        audit=str(audited) if audited.images else None,
+        audit=describe_audit(situation),
         dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
         model=str(project.model_folder(last.number)) if last else None,
         round_seconds=round(last.seconds, 1) if last else None,

@@ -1,12 +1,12 @@
 """The dataset goal: taking every image to a complete, checked state."""
 
 import math
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from askbox.answers import Ask, Box, Kind, Purpose
+from askbox.audit import awaiting_audit
 from askbox.boxes import corners, iou
 from askbox.knowledge import SAME_OBJECT_IOU
 from askbox.selectors.mix import ROUNDS_QUEUED, Mix
@@ -16,7 +16,6 @@ from askbox.situation import Situation
 DOUBTFUL = 0.6  # a click-made box under this score is checked before any new image
 TRIES = 3  # refused boxes for one click, before its image is drawn
 RELATED_IOU, REPEAT_IOU = 0.2, 0.8  # with a refused box
-AUDITED_IMAGES, MAX_AUDITED_SHARE = 40, 0.1
 
 
 @dataclass(frozen=True)
@@ -121,18 +120,14 @@ class Finisher:
         return box.score < DOUBTFUL or bool(self._refusals(image, box))
 
     def _audits(self) -> list[Ask]:
-        """A fixed random share of the images, each once nothing about it is in doubt."""
+        """Each image of the sample, once nothing about it is in doubt."""
         now = self.situation
-        share = min(AUDITED_IMAGES / len(now.images), MAX_AUDITED_SHARE)
         busy = {*self.stubborn, *(i for i, box in self.unchecked if self._is_doubtful(i, box))}
         busy |= {ask.image for ask in now.pending}
-        busy |= {answer.image for answer in now.answers if answer.purpose is Purpose.AUDIT}
-        busy |= {ask.image for ask in now.skipped if ask.purpose is Purpose.AUDIT}
         drawn = {image: each.drawn for image, each in now.known.items() if each.drawn is not None}
+        exported = {**self.click_boxes, **drawn}
         return [
-            Ask(Kind.BOXES, image, tuple(boxes), Purpose.AUDIT)
-            for image, boxes in {**self.click_boxes, **drawn}.items()
-            if image not in busy
-            and all(box.label is not None for box in boxes)
-            and random.Random(f"audit {now.settings.seed} {image}").random() < share
+            Ask(Kind.BOXES, image, tuple(exported[image]), Purpose.AUDIT)
+            for image in awaiting_audit(now, exported)
+            if image not in busy and all(box.label is not None for box in exported[image])
         ]
