@@ -26,7 +26,6 @@ from askbox.simulation.scoring import Result
 
 SEEDED = ("auto", "boxes", "correct")
 PAPER = {"teach_objects": 110}  # questions alone cannot find a class that was never boxed
-FINISHED = 0.95  # precision and recall of the labelled pool
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ TRIALS = {
         for term in ("bal", "rep", "hard")
     },
     "no-nop": Trial("voc07", ["toa"], ASKING, settings={**PAPER, "nop": "off"}),
-    "no-coco": Trial("voc07", ["auto"], SHORT, settings={"proposer": "off"}),
+    "no-coco": Trial("voc07", ["auto", "correct"], SHORT, settings={"proposer": "off"}),
     "wrong": Trial("voc07", ["auto"], SHORT, wrong=0.05),
     "wrong-unchecked": Trial("voc07", ["auto"], SHORT, settings={"second_look": False}, wrong=0.05),
     "person": Trial("voc07", [FULL, "auto"], Budget(1, 4), only="person"),
@@ -76,10 +75,6 @@ def ceiling(out: Path, name: str) -> float | None:
     return runs[0][-1].map50 if runs else None
 
 
-def is_finished(result: Result) -> bool:
-    return min(result.dataset_precision or 0, result.dataset_recall or 0) >= FINISHED
-
-
 def run(name: str, options: argparse.Namespace) -> None:
     trial, folder = TRIALS[name], options.out / name
     splits = load_dataset(options.data / trial.dataset, options.hold_out, trial.only)
@@ -94,8 +89,6 @@ def run(name: str, options: argparse.Namespace) -> None:
 
     def is_enough(result: Result) -> bool:
         full = ceiling(options.out, name)
-        if settings.goal == "dataset":
-            return is_finished(result)
         return trial.stops and full is not None and result.map50 >= GOAL * full
 
     for seed in range(options.seeds if name in LONG else 1):
