@@ -11,13 +11,14 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 screenshots: install
-	$(BIN)/pytest $(patsubst %,tests/live/test_%.py,browser dashboard templates)
+	$(BIN)/pytest $(patsubst %,tests/ml_backend/live/test_%.py,browser dashboard templates)
 	cp $(patsubst %,screenshots/%.png,instructions grid clicks dashboard) docs/images
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 install: $(VENV)/installed
 

@@ -5,31 +5,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from askbox.api import Project
+    from askbox.core.errors import AskboxError, UnreadableImage
+    from askbox.core.settings import Settings
+    from askbox.datasets.writing import Exported
     from askbox.detector.standalone import Detection, Detector
-    from askbox.errors import AskboxError, UnreadableImage
-    from askbox.exports.writing import Exported
-    from askbox.ml_backend.importing import Imported
-    from askbox.ml_backend.status import Status
-    from askbox.settings import Settings
+    from askbox.ml_backend.service.importing import Imported
+    from askbox.ml_backend.service.status import Status
 else:
 
     def __getattr__(name: str) -> Any:
-        """On first use, since PyTorch takes seconds to import."""
+        """Imports a public name on first use, since PyTorch takes seconds to import."""
         if name not in _MODULES:
             raise AttributeError(f"module 'askbox' has no attribute {name!r}")
         return getattr(import_module(f"askbox.{_MODULES[name]}"), name)
 
 
 _MODULES = {
-    "AskboxError": "errors",
+    "AskboxError": "core.errors",
     "Detection": "detector.standalone",
     "Detector": "detector.standalone",
-    "Exported": "exports.writing",
-    "Imported": "ml_backend.importing",
+    "Exported": "datasets.writing",
+    "Imported": "ml_backend.service.importing",
     "Project": "api",
-    "Settings": "settings",
-    "Status": "ml_backend.status",
-    "UnreadableImage": "errors",
+    "Settings": "core.settings",
+    "Status": "ml_backend.service.status",
+    "UnreadableImage": "core.errors",
 }
 __all__ = [
     "AskboxError",

@@ -6,29 +6,29 @@ from typing import Any
 
 from label_studio_ml.model import LabelStudioMLBase
 
-from askbox.detector.pretrained import Pretrained
-from askbox.environment import Environment
+from askbox.core.environment import Environment
+from askbox.detector.backbones.networks import Networks
 from askbox.label_config.interface import parse, read_interface
-from askbox.ml_backend.client import Studio
-from askbox.ml_backend.predict import results
-from askbox.ml_backend.supervisor import Supervisor
+from askbox.ml_backend.service.supervisor import Supervisor
+from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.web.predict import results
 
 _starting = threading.Lock()
 
 
 @cache
 def _supervisor() -> Supervisor:
-    """Started by the first request, and so after a server has forked."""
+    """The one supervisor. The first request starts it, which is after a server has forked."""
     environment = Environment.load()
     started = Supervisor(
-        Studio.from_environment(environment), environment, Pretrained.of(environment)
+        Studio.from_environment(environment), environment, Networks.of(environment)
     )
     started.start()
     return started
 
 
 class AskboxModel(LabelStudioMLBase):  # type: ignore[misc]
-    """label-studio-ml makes one for each request."""
+    """The backend's protocol methods. label-studio-ml makes an instance for each request."""
 
     def setup(self) -> None:
         with _starting:

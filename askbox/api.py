@@ -7,18 +7,18 @@ from pathlib import Path
 
 from label_studio_sdk import LabelStudio
 
-from askbox.boxes import LIKELY
-from askbox.environment import Environment
-from askbox.exports.dataset import Format
-from askbox.exports.writing import Choices, Exported, write_dataset
-from askbox.imports.formats import read_dataset
-from askbox.ml_backend import adoption, project
-from askbox.ml_backend.client import Studio
-from askbox.ml_backend.export import follow, source_of
-from askbox.ml_backend.importing import Imported, import_dataset
-from askbox.ml_backend.status import Status, read_status
-from askbox.progress import silently
-from askbox.settings import Settings
+from askbox.core.boxes import LIKELY
+from askbox.core.environment import Environment
+from askbox.core.progress import silently
+from askbox.core.settings import Settings
+from askbox.datasets.reading import read_dataset
+from askbox.datasets.source import Format
+from askbox.datasets.writing import Choices, Exported, write_dataset
+from askbox.ml_backend.service import adoption, project
+from askbox.ml_backend.service.export import follow, source_of
+from askbox.ml_backend.service.importing import Imported, import_dataset
+from askbox.ml_backend.service.status import Status, read_status
+from askbox.ml_backend.studio.client import Studio
 
 StrPath = str | os.PathLike[str]
 
@@ -53,10 +53,10 @@ class Project:
 
     def train(self) -> Path:
         """Runs a round now, and returns its model's folder."""
-        from askbox.detector.pretrained import Pretrained
-        from askbox.ml_backend.rounds import train_now
+        from askbox.detector.backbones.networks import Networks
+        from askbox.ml_backend.service.rounds import train_now
 
-        record = train_now(self._project, Pretrained.of(self._project.environment), silently)
+        record = train_now(self._project, Networks.of(self._project.environment), silently)
         return self._project.model_folder(record.number)
 
     def export(

@@ -9,13 +9,18 @@ from urllib.parse import unquote
 import httpx
 from label_studio_sdk import LabelStudio
 
-from askbox.answers import Answer, Ask, Box, Kind
-from askbox.label_config import interface as names
-from askbox.label_config.annotations import read_image_answer
+from askbox.core.answers import Answer, Ask, Box, Kind
 from askbox.label_config.own_tasks import image_url, read_marker
-from askbox.label_config.predictions import Json
-from askbox.ml_backend.client import Studio, StudioError
-from askbox.ml_backend.project import Project
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.studio.client import Studio, StudioError
+from askbox.questions.clicks import CLICK_IMAGE, POINT, POINT_LABEL
+from askbox.questions.grid import GRID, GRID_IMAGE, TILE
+from askbox.questions.grid import MODE as GRID_MODE
+from askbox.questions.kinds import read_answers
+from askbox.questions.page import MODE, QUESTION_IMAGE
+from askbox.questions.pick_class import CLASS, NOTHING
+from askbox.questions.results import Json
+from askbox.questions.yes_no import NO, YES, YES_NO
 from askbox.simulation.annotator import Annotator
 from askbox.simulation.dataset import Split
 
@@ -66,8 +71,8 @@ class ApiAnnotator:
         )
         prediction = task["predictions"][0] if task["predictions"] else None
         result = prediction["result"] if prediction else []
-        modes = [each["value"]["choices"][0] for each in result if each["from_name"] == names.MODE]
-        kind = Kind.YES_NO if names.GRID_MODE in modes else Kind(modes[0] if modes else Kind.BOXES)
+        modes = [each["value"]["choices"][0] for each in result if each["from_name"] == MODE]
+        kind = Kind.YES_NO if GRID_MODE in modes else Kind(modes[0] if modes else Kind.BOXES)
         if marker and marker.kind is not kind:
             raise AssertionError(f"task {task['id']} is for {marker.kind} but opened for {kind}")
         ask = None
@@ -75,7 +80,7 @@ class ApiAnnotator:
             ask = marker.ask(lambda each: self._image(each.source_task), interface)
         return Served(
             task["id"],
-            ask or Ask(kind, image, read_image_answer(result, image, interface).boxes),
+            ask or Ask(kind, image, read_answers(result, Ask(kind, image), interface)[0].boxes),
             prediction,
         )
 
@@ -113,8 +118,8 @@ class ApiAnnotator:
     def result(self, served: Served, answers: list[Answer]) -> list[Json]:
         given, answer = served.prediction["result"] if served.prediction else [], answers[0]
         if served.ask.tiles:
-            wrong = [names.TILE.format(i) for i, each in enumerate(answers) if each.denied]
-            return given + [_chosen(names.GRID, names.GRID_IMAGE, wrong)] * bool(wrong)
+            wrong = [TILE.format(i) for i, each in enumerate(answers) if each.denied]
+            return given + [_chosen(GRID, GRID_IMAGE, wrong)] * bool(wrong)
         if answer.kind is Kind.BOXES:
             offered = {box.xyxy: each for box, each in zip(served.ask.boxes, given, strict=True)}
             return [
@@ -125,21 +130,19 @@ class ApiAnnotator:
             points = []
             for i, click in enumerate(answer.clicks):
                 point = {"x": 100 * click.xy[0], "y": 100 * click.xy[1], "width": 1}
-                common = {"id": f"p{i}", "to_name": names.CLICK_IMAGE}
+                common = {"id": f"p{i}", "to_name": CLICK_IMAGE}
                 labelled = {**point, "labels": [self.classes[click.label or 0]]}
+                points.append({**common, "from_name": POINT, "type": "keypoint", "value": point})
                 points.append(
-                    {**common, "from_name": names.POINT, "type": "keypoint", "value": point}
-                )
-                points.append(
-                    {**common, "from_name": names.POINT_LABEL, "type": "labels", "value": labelled}
+                    {**common, "from_name": POINT_LABEL, "type": "labels", "value": labelled}
                 )
             return given + points
         if answer.kind is Kind.YES_NO:
-            control, choice = names.YES_NO, names.YES if answer.boxes else names.NO
+            control, choice = YES_NO, YES if answer.boxes else NO
         else:
-            control = names.CLASS
-            choice = self.classes[answer.boxes[0].label or 0] if answer.boxes else names.NOTHING
-        return [*given, _chosen(control, names.QUESTION_IMAGE, [choice])]
+            control = CLASS
+            choice = self.classes[answer.boxes[0].label or 0] if answer.boxes else NOTHING
+        return [*given, _chosen(control, QUESTION_IMAGE, [choice])]
 
     def _rectangle(self, index: int, box: Box) -> Json:
         x0, y0, x1, y1 = (100 * value for value in box.xyxy)

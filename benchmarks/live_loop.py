@@ -20,20 +20,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from askbox.answers import Answer
 from askbox.cli.common import networks
 from askbox.cli.console import track
-from askbox.detector.features import FeatureStore, Recipe
-from askbox.environment import Environment, feature_folder
-from askbox.ml_backend.client import Studio
-from askbox.ml_backend.project import Project
-from askbox.ml_backend.rounds import feature_store, latest_model
-from askbox.observation import readable
-from askbox.selectors.costs import PROFILES
+from askbox.core.answers import Answer
+from askbox.core.costs import PROFILES
+from askbox.core.environment import Environment, feature_folder
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.ml_backend.service import folder
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.rounds import feature_store, latest_model
+from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.process import LocalStudio, local_studio
+from askbox.questions.pricing import price
 from askbox.simulation.dataset import Split
-from askbox.simulation.scoring import accuracy_figures, detect_all
-from askbox.studio import folder
-from askbox.studio.process import LocalStudio, local_studio
+from askbox.simulation.scoring import accuracy_figures
 from benchmarks.api_annotator import ApiAnnotator
 
 ASKBOX = [sys.executable, "-m", "askbox"]
@@ -68,6 +69,12 @@ def backend() -> Iterator[str]:
             process.terminate()
 
 
+def compute_features(project: Project, networks: Networks) -> None:
+    store = feature_store(project, networks)
+    for image in track(list(project.work.urls), "Computing features"):
+        store.get(image, FeatureConfig())
+
+
 def wait_for_round(project: Project, number: int) -> None:
     deadline = time.monotonic() + ROUND_TIMEOUT_SECONDS
     while len(project.ledger.rounds()) < number:
@@ -78,12 +85,12 @@ def wait_for_round(project: Project, number: int) -> None:
 
 def label(project: Project, person: ApiAnnotator, hours: float) -> list[Answer]:
     """Answers far faster than a person, so it waits for each round that its answers make due."""
-    start = replace(project.situation(), answers=[])
+    start = replace(project.loop_state(), answers=[])
     costs, answers = PROFILES[start.settings.profile], list[Answer]()
     rounds, round_began = 0, 0.0
     while served := person.next():
         given = person.answers(served)
-        if costs.total(answers + given) > 3600 * hours:
+        if sum(price(each, costs) for each in answers + given) > 3600 * hours:
             break
         answers += person.submit(served, given)
         now = replace(start, answers=answers)
@@ -104,7 +111,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     files = [path.relative_to(dataset / "images") for path in pool.files.values()]
     folder.import_new(project, link, files, track)
     project.sync()
-    readable(project.work.urls, feature_store(project, pretrained), Recipe(), track, {})
+    compute_features(project, pretrained)
 
     person = ApiAnnotator(project, pool)
     with backend():
@@ -121,11 +128,10 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
 
     model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
     assert model
-    found = detect_all(model, FeatureStore(feature_folder(), pretrained, test), test)
+    store = FeatureStore(feature_folder(), pretrained, test)
+    found = {image: model.detect(model.feature_map(store, image)).guesses() for image in test.files}
     return {
-        "human_hours": round(
-            PROFILES[project.situation().settings.profile].total(answers) / 3600, 3
-        ),
+        "human_hours": round(project.loop_state().seconds / 3600, 3),
         "answers": Counter(answer.kind.value for answer in answers),
         "first_task_seconds": round(first_task_seconds, 1),
         "round_seconds": [round(record.seconds) for record in project.ledger.rounds()],

@@ -15,28 +15,27 @@ import numpy as np
 import torch
 from torchvision.transforms.functional import to_tensor
 
-from askbox.answers import Ask, Kind
-from askbox.boxes import corners
-from askbox.detector.features import Recipe
-from askbox.detector.pretrained import Pretrained
-from askbox.environment import Environment
-from askbox.images import decode
-from askbox.label_config import interface as names
-from askbox.ml_backend.adoption import connect
-from askbox.ml_backend.client import Studio
-from askbox.ml_backend.project import Project
-from askbox.ml_backend.publish import LAST
-from askbox.ml_backend.queue import Queue
-from askbox.ml_backend.rounds import feature_store, train_now
-from askbox.observation import readable
-from askbox.progress import silently
-from askbox.sample import write_sample
-from askbox.selectors.costs import PROFILES
+from askbox.core.answers import Ask, Kind
+from askbox.core.boxes import corners
+from askbox.core.costs import PROFILES
+from askbox.core.environment import Environment
+from askbox.core.images import decode
+from askbox.core.progress import silently
+from askbox.detector.backbones.networks import Networks
+from askbox.ml_backend.service import folder
+from askbox.ml_backend.service.adoption import connect
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.publish import LAST
+from askbox.ml_backend.service.queue import Queue
+from askbox.ml_backend.service.rounds import train_now
+from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.process import LocalStudio
+from askbox.questions.boxes import SMART_POINT
+from askbox.questions.pricing import price
 from askbox.simulation.dataset import Split
-from askbox.studio import folder
-from askbox.studio.process import LocalStudio
+from askbox.simulation.sample import write_sample
 from benchmarks.api_annotator import ApiAnnotator, Served, colleague
-from benchmarks.live_loop import backend, scratch_studio
+from benchmarks.live_loop import backend, compute_features, scratch_studio
 from benchmarks.speed import boxed, faster_rcnn, part_of, timed
 
 BOXED, STEPS = 320, 20
@@ -65,10 +64,10 @@ def project_of(local: LocalStudio, pool: Split, count: int, answered: int) -> Pr
     return project
 
 
-def prepared(local: LocalStudio, pool: Split) -> tuple[Project, Pretrained]:
-    project, networks = project_of(local, pool, 1600, BOXED), Pretrained.of(Environment.load())
+def prepared(local: LocalStudio, pool: Split) -> tuple[Project, Networks]:
+    project, networks = project_of(local, pool, 1600, BOXED), Networks.of(Environment.load())
     connect(project, None)
-    readable(project.work.urls, feature_store(project, networks), Recipe(), silently, {})
+    compute_features(project, networks)
     return project, networks
 
 
@@ -123,7 +122,7 @@ def latency(project: Project) -> None:
         times = [seconds for each in working for seconds in each.result()]
         print(f"While training: p99 {1000 * np.quantile(times, 0.99):.0f} ms of {len(times)} calls")
 
-        point = {"id": "a", "type": "keypoint", "from_name": names.SMART_POINT}
+        point = {"id": "a", "type": "keypoint", "from_name": SMART_POINT}
         context = {"result": [{**point, "value": {"x": 50, "y": 50}}]}
         path = f"ml/{project.backends()[0]['id']}/interactive-annotating"
         clicks = [
@@ -158,7 +157,7 @@ def cold_start(local: LocalStudio, _: Split) -> None:
         while time.monotonic() < until and (served := person.next()):
             ranked.append(bool(served.prediction and served.prediction["score"] < LAST))
             answers = person.answers(served)
-            time.sleep(PROFILES["hq"].total(answers))
+            time.sleep(sum(price(answer, PROFILES["hq"]) for answer in answers))
             person.submit(served, answers)
         return ranked
 

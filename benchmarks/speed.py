@@ -18,23 +18,24 @@ import torch
 from torchvision.models.detection import FasterRCNN, fasterrcnn_resnet50_fpn
 from torchvision.transforms.functional import to_tensor
 
-from askbox.answers import Answer, Kind
-from askbox.boxes import Detections
-from askbox.detector import regions
-from askbox.detector.features import FeatureStore, Recipe, compute_features
+from askbox.core.answers import Answer, Kind
+from askbox.core.boxes import Detections
+from askbox.core.environment import Environment, feature_folder
+from askbox.core.images import decode
+from askbox.core.labels import merge_answers
+from askbox.core.sampling import shuffled
+from askbox.core.settings import Settings
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureConfig, FeatureStore, compute_features
 from askbox.detector.geometry import jitter
-from askbox.detector.pretrained import Pretrained
+from askbox.detector.head_learner import HeadLearner
+from askbox.detector.heads import regions
 from askbox.detector.training import train
-from askbox.environment import Environment, feature_folder
-from askbox.images import decode
-from askbox.knowledge import gather
-from askbox.loop import choose, study
+from askbox.loop import fit, select
 from askbox.selectors import cem, graph
 from askbox.selectors.neighbours import nearest_neighbours
-from askbox.selectors.teaching import shuffled
-from askbox.settings import Settings
+from askbox.selectors.state import LoopState
 from askbox.simulation.dataset import Split
-from askbox.situation import Situation
 
 IMAGES, BOXED = 500, 40  # of the dataset's pool
 CANDIDATES, PICKS, RECOMPUTED_PICKS = 100_000, 1000, 50
@@ -68,8 +69,10 @@ def boxed(pool: Split, count: int) -> list[Answer]:
 
 
 def first_pass(pool: Split, store: FeatureStore) -> None:
-    recipe = Recipe(proposer=True)
-    model = train(pool.classes, gather(boxed(pool, BOXED)), store, recipe, Settings()).model
+    feature_config = FeatureConfig(proposer=True)
+    model = train(
+        pool.classes, merge_answers(boxed(pool, BOXED)), store, feature_config, Settings()
+    ).model
     rival, times = faster_rcnn(len(pool.classes)).eval(), []
     for image in islice(pool.files, 9):
         content = pool.read(image)
@@ -77,7 +80,11 @@ def first_pass(pool: Split, store: FeatureStore) -> None:
         rival.transform.min_size, rival.transform.max_size = (short,), long
 
         def ours(content: bytes = content) -> None:
-            model.detect(model.grid_of(compute_features(decode(content), store.networks, recipe)))
+            model.detect(
+                model.feature_map_of(
+                    compute_features(decode(content), store.networks, feature_config)
+                )
+            )
 
         with torch.no_grad():
             times.append((timed(ours), timed(lambda c=content: rival([to_tensor(decode(c))]))))
@@ -87,15 +94,17 @@ def first_pass(pool: Split, store: FeatureStore) -> None:
 
 def mining(pool: Split, store: FeatureStore) -> None:
     """The candidates are real: embeddings of the proposals, and of shaken copies of them."""
-    recipe, generator = Recipe(proposer=True), torch.Generator().manual_seed(0)
-    model = train(pool.classes, gather(boxed(pool, BOXED)), store, recipe, Settings()).model
+    feature_config, generator = FeatureConfig(proposer=True), torch.Generator().manual_seed(0)
+    model = train(
+        pool.classes, merge_answers(boxed(pool, BOXED)), store, feature_config, Settings()
+    ).model
     found, rng = {}, np.random.default_rng(0)
     for image in pool.files:
-        grid, count = model.grid(store, image), CANDIDATES // len(pool.files)
-        xyxy = jitter(grid.features.xyxy, count, generator)
+        feature_map, count = model.feature_map(store, image), CANDIDATES // len(pool.files)
+        xyxy = jitter(feature_map.features.xyxy, count, generator)
         xyxy = xyxy[torch.randperm(len(xyxy), generator=generator)[:count]]
         scores = rng.dirichlet([0.05] * len(pool.classes), count) * rng.random((count, 1))
-        found[image] = Detections(xyxy.numpy(), scores, regions.embed(grid, xyxy).numpy())
+        found[image] = Detections(xyxy.numpy(), scores, regions.embed(feature_map, xyxy).numpy())
     vectors = np.concatenate([each.embeddings for each in found.values()])
     labelled = cem.Labelled(vectors[:100], np.zeros(len(pool.classes), dtype=int), {})
 
@@ -132,10 +141,10 @@ class Repeated:
 
 def large_pool(pool: Split, store: FeatureStore) -> None:
     store = FeatureStore(store.folder.parent, store.networks, Repeated(pool))
-    start = Situation(pool.classes, [], boxed(pool, BOXED), Settings(), round=1)
+    start = LoopState(pool.classes, [], boxed(pool, BOXED), Settings(), round=1)
     for size in (10_000, 100_000):
         now = replace(start, images=range(size))
-        seconds = timed(lambda now=now: choose(now, study(now, store), store))
+        seconds = timed(lambda now=now: select(now, fit(now, HeadLearner(store))))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"A round on {size:,} images: {seconds:.1f} s; peak memory so far {peak:.2f} GB")
 
@@ -149,9 +158,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     options = parser.parse_args()
     pool = part_of(options.dataset)
-    store = FeatureStore(feature_folder(), Pretrained.of(Environment.load()), pool)
+    store = FeatureStore(feature_folder(), Networks.of(Environment.load()), pool)
     for image in pool.files:
-        store.get(image, Recipe(proposer=True))
+        store.get(image, FeatureConfig(proposer=True))
     for name in options.names or BENCHMARKS:
         BENCHMARKS[name](pool, store)
 

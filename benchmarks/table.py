@@ -13,10 +13,10 @@ from pathlib import Path
 from statistics import mean
 
 from askbox.cli.common import networks
-from askbox.environment import Environment, feature_folder
-from askbox.progress import silently
-from askbox.selectors.teaching import shuffled
-from askbox.settings import Settings
+from askbox.core.environment import Environment, feature_folder
+from askbox.core.progress import silently
+from askbox.core.sampling import shuffled
+from askbox.core.settings import Settings
 from askbox.simulation.curves import GOAL, by_policy, curve, describe_t90
 from askbox.simulation.dataset import load_dataset
 from askbox.simulation.experiment import FULL, Experiment, RunInUse, read_runs

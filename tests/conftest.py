@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from askbox.environment import Environment
-from askbox.sample import write_sample
+from askbox.core.environment import Environment
 from askbox.simulation.dataset import Split
+from askbox.simulation.sample import write_sample
 
 pytest.register_assert_rewrite("tests.commands")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -35,12 +35,12 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def networks():
-    from askbox.detector.pretrained import Pretrained
+    from askbox.detector.backbones.networks import Networks
 
-    return Pretrained.of(Environment.load())
+    return Networks.of(Environment.load())
 
 
 @pytest.fixture
 def brief_training(monkeypatch):
     """For tests that need rounds in this process, but no good model."""
-    monkeypatch.setattr("askbox.detector.committee.MIN_STEPS", 40)
+    monkeypatch.setattr("askbox.detector.heads.ensemble.MIN_STEPS", 40)

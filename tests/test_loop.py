@@ -13,23 +13,26 @@ from PIL import Image, ImageEnhance
 from pycocotools.coco import COCO
 
 from askbox import Detector
-from askbox.answers import Answer, Ask, Box, Kind
-from askbox.boxes import LIKELY, corners, iou
-from askbox.detector.features import LAYERS, FeatureStore, Recipe, compute_features
-from askbox.detector.metrics import accuracy
+from askbox.core.answers import Answer, Ask, Box, Kind
+from askbox.core.boxes import LIKELY, corners, iou
+from askbox.core.costs import PROFILES
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.labels import ImageLabels, merge_answers
+from askbox.core.progress import silently
+from askbox.core.settings import Settings
+from askbox.detector.features.choice import choose_feature_config
+from askbox.detector.features.store import LAYERS, FeatureConfig, FeatureStore, compute_features
+from askbox.detector.head_learner import HeadLearner
 from askbox.detector.model import Model
-from askbox.detector.recipe import choose_recipe
 from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
-from askbox.errors import AskboxError, UnreadableImage
-from askbox.knowledge import Knowledge, gather
-from askbox.loop import choose, study
+from askbox.evaluation.metrics import accuracy
+from askbox.evaluation.validation import validate
+from askbox.loop import fit, select
 from askbox.selectors.duplicates import NEAR_COPY
-from askbox.settings import Settings
+from askbox.selectors.state import LoopState
 from askbox.simulation.annotator import Annotator
 from askbox.simulation.runner import Budget, Stage, advance
-from askbox.simulation.scoring import detect_all
-from askbox.situation import Situation
 from tests.commands import askbox, refusal
 
 POOL, HELD_OUT = list(range(1, 37)), list(range(37, 49))
@@ -42,18 +45,19 @@ def store(home, networks, shapes):
 
 @pytest.fixture(scope="module")
 def history(shapes, store):
-    start = Situation(shapes.classes, POOL, [], Settings(teach_objects=8, policy="hard-switch"))
+    start = LoopState(shapes.classes, POOL, [], Settings(teach_objects=8, policy="hard-switch"))
     stage, person = Stage(start, start.teaching_queue()), Annotator(shapes.objects, 0)
     rounds = []
     while stage.queue:
-        stage, lesson = advance(stage, person, store, Budget(hours=0.24, rounds=3))
-        rounds.append((stage.situation, lesson))
+        stage, fitted = advance(stage, person, HeadLearner(store), Budget(hours=0.24, rounds=3))
+        rounds.append((stage.state, fitted))
     return rounds
 
 
 def score(model, store, split, images):
     part = split.part(images)
-    return accuracy(detect_all(model, store, part), part.objects)
+    found = {image: model.detect(model.feature_map(store, image)).guesses() for image in images}
+    return accuracy(found, part.objects)
 
 
 def boxed(shapes, *images):
@@ -61,37 +65,35 @@ def boxed(shapes, *images):
 
 
 def test_a_few_boxes_and_then_clicks_give_a_good_detector(history, shapes, store):
-    situation, lesson = history[-1]
-    assert {Kind.BOXES, Kind.CLICKS} <= {answer.kind for answer in situation.answers}
-    assert situation.seconds <= 0.24 * 3600
-    assert score(lesson.trained.model, store, shapes, HELD_OUT).map50 > 90
+    state, fitted = history[-1]
+    assert {Kind.BOXES, Kind.CLICKS} <= {answer.kind for answer in state.answers}
+    assert state.seconds <= 0.24 * 3600
+    assert score(fitted.model.model, store, shapes, HELD_OUT).map50 > 90
 
 
 def test_clicks_become_boxes(history, shapes):
-    made = history[-1][1].trained.click_boxes
+    made = history[-1][1].model.click_boxes
     overlaps = [iou(corners(made[i]), corners(shapes.objects[i])).diagonal() for i in made]
     assert np.mean(np.concatenate(overlaps) >= 0.5) > 0.9
 
 
 def test_no_box_is_asked_about_twice(history, shapes, store):
-    situation, lesson = history[0]
-    situation = replace(
-        situation, settings=Settings(teach_objects=8, policy="toa", round_minutes=1)
-    )
-    answers = map(Annotator(shapes.objects, 0).answer, choose(situation, lesson, store)[:40])
-    situation = replace(situation, answers=[*situation.answers, *answers])
-    asks = choose(situation, replace(lesson, known=situation.known), store)
-    assert any(ask.image in situation.known for ask in asks)
+    state, fitted = history[0]
+    state = replace(state, settings=Settings(teach_objects=8, policy="toa", round_minutes=1))
+    answers = map(Annotator(shapes.objects, 0).answer, select(state, fitted)[:40])
+    state = replace(state, answers=[*state.answers, *answers])
+    asks = select(state, replace(fitted, model=replace(fitted.model, labels=state.labels)))
+    assert any(ask.image in state.labels for ask in asks)
     for ask in asks:
-        known = situation.known.get(ask.image, Knowledge())
+        known = state.labels.get(ask.image, ImageLabels())
         assert not known.is_complete
         assert (iou(corners(ask.boxes), corners(known.confirmed + known.denied)) < 0.5).all()
 
 
 def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, tmp_path):
-    model, folder, out = history[-1][1].trained.model, tmp_path / "model", tmp_path / "boxes.json"
+    model, folder, out = history[-1][1].model.model, tmp_path / "model", tmp_path / "boxes.json"
     save_model(model_files(model, list(enumerate(shapes.classes, 5)), store.networks), folder)
-    expected = model.likely(model.grid(store, 40), LIKELY)
+    expected = model.likely(model.feature_map(store, 40), LIKELY)
     found = Detector.load(folder).detect(Image.open(shapes.files[40]))
     assert [each.label for each in found] == [shapes.classes[box.label] for box in expected] != []
     assert np.array([each.xyxy for each in found]) == pytest.approx(
@@ -117,9 +119,18 @@ def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, t
 def test_training_works_with_a_set_number_of_threads(shapes, store, brief_training, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
-    known = gather(boxed(shapes, 1))
-    model = train(shapes.classes, known, store, Recipe(), Settings(mirror=False)).model
+    known = merge_answers(boxed(shapes, 1))
+    model = train(shapes.classes, known, store, FeatureConfig(), Settings(mirror=False)).model
     assert score(model, store, shapes, [1]).map50 > 50
+
+
+def test_validation_leaves_the_model_as_it_was(shapes, store, brief_training, monkeypatch):
+    monkeypatch.setattr("askbox.evaluation.validation.FEW_IMAGES", 3)
+    labels = merge_answers(boxed(shapes, 1, 2, 3))
+    model = HeadLearner(store).fit(shapes.classes, labels, Settings(mirror=False), silently, False)
+    before = model.files([])
+    scaling = validate(model, PROFILES["hq"], silently).scaling
+    assert model.with_scaling(scaling).files([]) != before == model.files([])
 
 
 def test_validation_never_sees_its_own_labels(shapes, store):
@@ -128,10 +139,10 @@ def test_validation_never_sees_its_own_labels(shapes, store):
         replace(answer, boxes=tuple(Box(box.xyxy, label) for box in answer.boxes))
         for label, answer in enumerate(boxed(shapes, 1, 2, 3))
     ]
-    outcome = study(Situation(shapes.classes, POOL, answers, Settings()), store)
-    assert outcome.evidence.map50 < 35
+    outcome = fit(LoopState(shapes.classes, POOL, answers, Settings()), HeadLearner(store))
+    assert outcome.stats.map50 < 35
     relabelled = replace(shapes, objects={answer.image: answer.boxes for answer in answers})
-    assert score(outcome.trained.model, store, relabelled, [1, 2, 3]).map50 > 80
+    assert score(outcome.model.model, store, relabelled, [1, 2, 3]).map50 > 80
 
 
 @pytest.mark.parametrize(
@@ -145,7 +156,7 @@ def test_one_class_with_the_other_forms_of_nop_and_of_clicks(shapes, store, opti
         *(person.answer(Ask(Kind.CLICKS, image)) for image in (3, 4)),
         *(person.answer(Ask(Kind.YES_NO, image, (objects[image][0],))) for image in (5, 6)),
     ]
-    trained = train(["shape"], gather(answers), store, Recipe(), Settings(**options))
+    trained = train(["shape"], merge_answers(answers), store, FeatureConfig(), Settings(**options))
     assert score(trained.model, store, single, HELD_OUT).map50 > 70
 
 
@@ -155,42 +166,42 @@ def test_an_unreadable_image_is_reported_and_skipped(shapes, store, tmp_path):
         shapes, files={**shapes.files, 98: tmp_path / "bad.jpg", 99: tmp_path / "gone.jpg"}
     )
     answers = [*boxed(shapes, 1, 2, 3), Answer(Kind.BOXES, 98, tuple(shapes.objects[1]))]
-    situation = Situation(shapes.classes, [1, 2, 3, 4, 98, 99], answers, Settings(teach_objects=1))
+    state = LoopState(shapes.classes, [1, 2, 3, 4, 98, 99], answers, Settings(teach_objects=1))
     store = FeatureStore(store.folder.parent, store.networks, images)
-    lesson = study(situation, store)
-    asked = {ask.image for ask in choose(situation, lesson, store)}
-    assert (set(lesson.unreadable), asked) == ({98, 99}, {4})
+    fitted = fit(state, HeadLearner(store))
+    asked = {ask.image for ask in select(state, fitted)}
+    assert (set(fitted.model.unreadable), asked) == ({98, 99}, {4})
     with pytest.raises(AskboxError, match="Nothing to train on"):
-        study(replace(situation, answers=answers[3:]), store)
+        fit(replace(state, answers=answers[3:]), HeadLearner(store))
 
 
 def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, tmp_path):
     images = replace(shapes, files={1: shapes.files[1], 2: shapes.files[1]}, _digests={})
     store = FeatureStore(tmp_path, networks, images)
-    expected = store.get(1, Recipe()).patches
-    assert FeatureStore(tmp_path, networks, images).get(2, Recipe()).patches.equal(expected)
+    expected = store.get(1, FeatureConfig()).patches
+    assert FeatureStore(tmp_path, networks, images).get(2, FeatureConfig()).patches.equal(expected)
     entries = list(tmp_path.rglob("*.safetensors"))
     assert len(entries) == len(LAYERS)
     whole = entries[0].read_bytes()
     for damaged in (whole[:100], whole[:-1000] + bytes(1000)):
         for entry in entries:
             entry.write_bytes(damaged)
-        assert store.get(1, Recipe()).patches.equal(expected)
+        assert store.get(1, FeatureConfig()).patches.equal(expected)
 
 
 def test_textures_cost_no_second_download_or_pass(shapes, networks, tmp_path, monkeypatch):
-    images, recipe = Mock(wraps=shapes), Recipe(textures=True)
+    images, feature_config = Mock(wraps=shapes), FeatureConfig(textures=True)
     store = FeatureStore(tmp_path, networks, images)
-    monkeypatch.setattr(networks, "patches", Mock(wraps=networks.patches))
-    plain = store.get(1, Recipe()).patches
-    last, middle = store.get(1, recipe).patches.chunk(2, -1)
+    monkeypatch.setattr(networks.encoder, "encode", Mock(wraps=networks.encoder.encode))
+    plain = store.get(1, FeatureConfig()).patches
+    last, middle = store.get(1, feature_config).patches.chunk(2, -1)
     assert last.equal(plain)
     assert not middle.equal(plain)
 
-    cached = store.get(2, recipe).patches
-    assert (networks.patches.call_count, images.read.call_count) == (2, 2)
+    cached = store.get(2, feature_config).patches
+    assert (networks.encoder.encode.call_count, images.read.call_count) == (2, 2)
     picture = Image.open(shapes.files[2])
-    assert compute_features(picture, networks, recipe).patches.equal(cached)
+    assert compute_features(picture, networks, feature_config).patches.equal(cached)
 
 
 def test_lost_images_train_from_a_cache_that_has_no_textures(
@@ -198,33 +209,37 @@ def test_lost_images_train_from_a_cache_that_has_no_textures(
 ):
     images = Mock(wraps=shapes)
     store = FeatureStore(tmp_path, networks, images)
-    store.get(1, Recipe(proposer=True))
-    assert not store.has(1, Recipe(textures=True))
+    store.get(1, FeatureConfig(proposer=True))
+    assert not store.has(1, FeatureConfig(textures=True))
     images.read.side_effect = UnreadableImage("gone")
-    situation = Situation(shapes.classes, [1], boxed(shapes, 1), Settings(proposer="off"))
-    lesson = study(situation, store)
-    assert (lesson.trained.model.recipe, list(lesson.known)) == (Recipe(), [1])
+    state = LoopState(shapes.classes, [1], boxed(shapes, 1), Settings(proposer="off"))
+    fitted = fit(state, HeadLearner(store))
+    assert (fitted.model.model.feature_config, list(fitted.model.labels)) == (FeatureConfig(), [1])
 
-    tiny = replace(situation.answers[0], boxes=(Box((0.5, 0.5, 0.525, 0.53), 0),))
+    tiny = replace(state.answers[0], boxes=(Box((0.5, 0.5, 0.525, 0.53), 0),))
     with pytest.raises(AskboxError, match=r"Nothing to train on.*gone"):
-        study(replace(situation, answers=[tiny]), store)
+        fit(replace(state, answers=[tiny]), HeadLearner(store))
 
 
 def test_a_model_of_format_2_still_opens(networks, tmp_path):
-    saved = Model(["cat"], Recipe(proposer=True), channels=384)
+    saved = Model(["cat"], FeatureConfig(proposer=True), channels=384)
     save_model(model_files(saved, [(1, "cat")], networks), tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
     card |= {"format": 2, "recipe": {"zoom": 1.0, "proposer": True}}
     (tmp_path / "model.json").write_text(json.dumps(card))
-    assert load_model(tmp_path)[0].recipe == Recipe(1.0, proposer=True, textures=False)
+    assert load_model(tmp_path)[0].feature_config == FeatureConfig(
+        1.0, proposer=True, textures=False
+    )
 
 
 def test_small_objects_get_a_finer_grid(store):
-    tiny = Knowledge(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
-    recipe = choose_recipe({1: tiny}, store)
-    assert recipe == Recipe(zoom=3, proposer=False, textures=True)
-    assert store.get(1, recipe).patches.shape[:2] == (54, 72)
-    assert choose_recipe({1: Knowledge(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1
+    tiny = ImageLabels(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
+    feature_config = choose_feature_config({1: tiny}, store)
+    assert feature_config == FeatureConfig(zoom=3, proposer=False, textures=True)
+    assert store.get(1, feature_config).patches.shape[:2] == (54, 72)
+    assert (
+        choose_feature_config({1: ImageLabels(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1
+    )
 
 
 def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path):
@@ -233,7 +248,7 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
     images = replace(shapes, files={**shapes.files, 0: tmp_path / "copy.jpg"})
     store, model = (
         FeatureStore(store.folder.parent, store.networks, images),
-        history[0][1].trained.model,
+        history[0][1].model.model,
     )
-    signatures = [model.grid(store, image).signature() for image in range(20)]
+    signatures = [model.feature_map(store, image).signature() for image in range(20)]
     assert [i for i in range(20) if signatures[i] @ signatures[1] >= NEAR_COPY] == [0, 1]

@@ -3,14 +3,16 @@
 import logging
 import sqlite3
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from askbox.cli import datasets, projects, serving, simulating, training
-from askbox.cli.console import ConsoleHandler, warn
-from askbox.environment import Environment
-from askbox.errors import AskboxError
-from askbox.logs import JsonFormatter, TextFormatter
+from askbox.cli.console import ConsoleHandler, say, warn
+from askbox.core.environment import Environment
+from askbox.core.errors import AskboxError
+from askbox.core.logs import JsonFormatter, TextFormatter
 
 app = typer.Typer(
     help="Train an object detector in Label Studio from a few boxes, clicks and questions.",
@@ -35,6 +37,21 @@ for command in (
     simulating.simulate,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"askbox {version('askbox')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

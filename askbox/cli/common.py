@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from askbox.cli.console import say
-from askbox.environment import Environment
-from askbox.errors import AskboxError
-from askbox.ml_backend.client import Studio
-from askbox.ml_backend.project import Project
-from askbox.settings import setting_name
+from askbox.core.environment import Environment
+from askbox.core.errors import AskboxError
+from askbox.core.settings import setting_name
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.studio.client import Studio
 
 if TYPE_CHECKING:
-    from askbox.detector.pretrained import Pretrained
+    from askbox.detector.backbones.networks import Networks
 
 ProjectId = Annotated[
     int, typer.Argument(metavar="PROJECT", help="The number in the project's URL.")
@@ -46,10 +46,10 @@ def typed_settings(changes: list[str]) -> dict[str, str]:
     return typed
 
 
-def networks(environment: Environment) -> "Pretrained":
-    from askbox.detector.pretrained import Pretrained
+def networks(environment: Environment) -> "Networks":
+    from askbox.detector.backbones.networks import Networks
 
-    return Pretrained.of(environment)
+    return Networks.of(environment)
 
 
 @contextmanager

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from askbox.boxes import LIKELY
 from askbox.cli.common import MinScore, ProjectId, open_project, until_interrupted
 from askbox.cli.console import say, track, warn
-from askbox.errors import AskboxError
-from askbox.exports.dataset import Format
-from askbox.exports.writing import Choices, Exported, write_dataset
-from askbox.imports.export_file import read_export_file
-from askbox.imports.formats import read_dataset
-from askbox.ml_backend.export import follow, source_of
-from askbox.ml_backend.importing import import_dataset
+from askbox.core.boxes import LIKELY
+from askbox.core.errors import AskboxError
+from askbox.datasets.reading import read_dataset
+from askbox.datasets.source import Format
+from askbox.datasets.studio_json import read_export_file
+from askbox.datasets.writing import Choices, Exported, write_dataset
+from askbox.ml_backend.service.export import follow, source_of
+from askbox.ml_backend.service.importing import import_dataset
 
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Form = Annotated[Format, typer.Option("--format", case_sensitive=False)]

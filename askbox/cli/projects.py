@@ -8,13 +8,13 @@ import typer
 
 from askbox.cli.common import ProjectId, open_project, typed_settings
 from askbox.cli.console import say, warn
-from askbox.environment import Environment
-from askbox.errors import AskboxError
-from askbox.ml_backend import adoption
-from askbox.ml_backend.doctor import examine
-from askbox.ml_backend.status import read_status
-from askbox.outlook import NOISE
-from askbox.settings import Settings, as_text
+from askbox.core.environment import Environment
+from askbox.core.errors import AskboxError
+from askbox.core.settings import Settings, as_text
+from askbox.evaluation.stopping import NOISE
+from askbox.ml_backend.service import adoption
+from askbox.ml_backend.service.doctor import examine
+from askbox.ml_backend.service.status import read_status
 
 MAX_PROBLEMS_SHOWN = 10
 

@@ -11,18 +11,18 @@ import platformdirs
 import typer
 from pydantic import SecretStr
 
-from askbox import sample as generated
 from askbox.cli.common import networks, until_interrupted
 from askbox.cli.console import say, track, warn
-from askbox.environment import Environment, home
-from askbox.errors import AskboxError
-from askbox.files import write_atomically
-from askbox.jobs.board import Board
+from askbox.core.environment import Environment, home
+from askbox.core.errors import AskboxError
+from askbox.core.files import write_atomically
 from askbox.label_config.templates import new_config
-from askbox.ml_backend.adoption import connect
-from askbox.ml_backend.client import Studio
-from askbox.studio import folder as folders
-from askbox.studio.process import EVERYWHERE, HOST, local_studio
+from askbox.ml_backend.jobs.board import Board
+from askbox.ml_backend.service import folder as folders
+from askbox.ml_backend.service.adoption import connect
+from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.process import EVERYWHERE, HOST, local_studio
+from askbox.simulation import sample as generated
 
 SAMPLE_IMAGES = 120
 
@@ -38,7 +38,7 @@ def serve(
         environment = Environment.load()
         studio = Studio.from_environment(environment)
         studio.call("GET", "current-user/whoami")
-        from askbox.ml_backend.server import listen, running_backend
+        from askbox.ml_backend.web.server import listen, running_backend
 
         listener = listen(host, port, environment)
         with running_backend(listener, studio, environment, networks(environment).load()) as url:
@@ -64,10 +64,10 @@ def worker(
         return
     with until_interrupted():
         studio = Studio.from_environment(environment)
-        from askbox.jobs.kinds import Performer
-        from askbox.jobs.worker import Worker
+        from askbox.ml_backend.jobs.kinds import Executor
+        from askbox.ml_backend.jobs.worker import Worker
 
-        ready = Worker(board, Performer(studio, environment, networks(environment).load()))
+        ready = Worker(board, Executor(studio, environment, networks(environment).load()))
         say(f"The worker {ready.name} is waiting for jobs. Press Ctrl-C to stop.")
         ready.run()
 
@@ -121,7 +121,7 @@ def up(
                 "label_studio_api_key": SecretStr(local.login.token),
             }
         )
-        from askbox.ml_backend.server import listen, running_backend
+        from askbox.ml_backend.web.server import listen, running_backend
 
         loaded = networks(environment).load()
         local.wait_until_ready()

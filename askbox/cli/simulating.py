@@ -8,9 +8,9 @@ import typer
 
 from askbox.cli.common import networks, typed_settings
 from askbox.cli.console import say, track, warn
-from askbox.environment import Environment, feature_folder
-from askbox.errors import AskboxError
-from askbox.settings import Settings
+from askbox.core.environment import Environment, feature_folder
+from askbox.core.errors import AskboxError
+from askbox.core.settings import Settings
 
 SET_BY_OPTIONS = {"policy": "--policy", "seed": "--seeds", "round_minutes": "--rounds"}
 

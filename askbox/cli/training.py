@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from askbox.boxes import LIKELY
 from askbox.cli.common import MinScore, ProjectId, networks, open_project
 from askbox.cli.console import say, track, warn
+from askbox.core.boxes import LIKELY
 
 
 def train(project_id: ProjectId) -> None:
@@ -15,7 +15,7 @@ def train(project_id: ProjectId) -> None:
     project = open_project(project_id)
     if problem := project.adopt_extra_params():
         warn(problem)
-    from askbox.ml_backend.rounds import train_now
+    from askbox.ml_backend.service.rounds import train_now
 
     say(f"Project {project.id}: {train_now(project, networks(project.environment), track)}.")
 
@@ -28,8 +28,8 @@ def detect(
     min_score: MinScore = LIKELY,
 ) -> None:
     """Run a saved model on images, without Label Studio."""
+    from askbox.datasets.detections import write_detections
     from askbox.detector.standalone import Detector
-    from askbox.exports.detections import write_detections
 
     count, boxes, problems = write_detections(
         Detector.load(model), images, out, draw, min_score, track

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from askbox.answers import Box
-from askbox.boxes import Floats, match
+from askbox.core.answers import Box
+from askbox.core.boxes import Floats, match
 
 CALIBRATED_IOU = 0.5
 UNCHANGED = (1.0, 0.0)  # a slope and an offset, on the scores' logits

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from askbox.detector import committee, proposals, regions
-from askbox.detector.examples import Example
-from askbox.detector.features import FeatureStore, Recipe
+from askbox.core.progress import Track
+from askbox.detector.backbones.hub import device
+from askbox.detector.features.feature_map import FeatureMap
+from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.geometry import UNKNOWN, labels_of
-from askbox.detector.grid import Grid
-from askbox.detector.hub import device
+from askbox.detector.heads import ensemble, proposals, regions
+from askbox.detector.heads.examples import Example
 from askbox.detector.model import Model
-from askbox.progress import Track
 
 ROW_BUDGET = 60_000  # training rows for each head, however many images there are
 PROJECTION_IMAGES, PROJECTION_PATCHES = 48, 400
@@ -25,7 +25,7 @@ class Fitter:
 
     classes: list[str]
     store: FeatureStore
-    recipe: Recipe
+    feature_config: FeatureConfig
     reliance: Tensor  # (classes,)
     seed: int
     track: Track
@@ -34,27 +34,29 @@ class Fitter:
         generator = torch.Generator().manual_seed(self.seed)
         model = self._new_model(examples, generator)
         centre = model.projection.centre
-        model.painter.fit(((self._patches(e) - centre, e) for e in examples), generator)
+        model.patch_classifier.fit(((self._patches(e) - centre, e) for e in examples), generator)
         rarity = _rarity(examples, len(self.classes))
         limit = max(ROW_BUDGET // len(examples), 8)
 
-        def grid_of(example: Example) -> Grid:
-            return model.grid(self.store, example.image, example.fold, example.mirror)
+        def feature_map_of(example: Example) -> FeatureMap:
+            return model.feature_map(self.store, example.image, example.fold, example.flip)
 
         if model.learns_proposals:
             usable = [e for e in examples if e.objects or e.is_complete]
             rows = [
-                proposals.sample(grid_of(example), example, rarity, limit, generator)
+                proposals.sample(feature_map_of(example), example, rarity, limit, generator)
                 for example in self.track(usable, "Learning where objects are")
             ]
-            committee.fit(model.proposal_head, rows, proposals.loss, generator)
+            ensemble.fit(model.proposal_head, rows, proposals.loss, generator)
 
         rows = []
         for example in self.track(examples, "Learning what they are"):
-            grid = grid_of(example)
-            proposed = model.propose(grid)[0] if example.is_complete else grid.features.xyxy
-            rows.append(regions.sample(grid, example, proposed, rarity, limit, generator))
-        objects = sum(len(example.objects) for example in examples if not example.mirror)
+            feature_map = feature_map_of(example)
+            proposed = (
+                model.propose(feature_map)[0] if example.is_complete else feature_map.features.xyxy
+            )
+            rows.append(regions.sample(feature_map, example, proposed, rarity, limit, generator))
+        objects = sum(len(example.objects) for example in examples if not example.flip)
         model.region_head.fit(rows, objects, generator)
         return model
 
@@ -64,13 +66,13 @@ class Fitter:
             flat = self._patches(example).flatten(0, 1)
             some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
         patches = torch.cat(some)
-        model = Model(self.classes, self.recipe, channels=patches.shape[1])
+        model = Model(self.classes, self.feature_config, channels=patches.shape[1])
         model.reliance = self.reliance
         model.projection.fit(patches)
         return model.to(device())
 
     def _patches(self, example: Example) -> Tensor:
-        return self.store.get(example.image, self.recipe, example.mirror).patches
+        return self.store.get(example.image, self.feature_config, example.flip).patches
 
 
 def _rarity(examples: Sequence[Example], classes: int) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from askbox.answers import Box, Click
-from askbox.detector.hub import device
+from askbox.core.answers import Box, Click
+from askbox.detector.backbones.hub import device
 
 UNKNOWN = -1  # in a tensor of labels: nobody gave a class
 MIN_SIDE = 1e-3

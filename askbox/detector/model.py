@@ -7,23 +7,23 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_iou, nms
 
-from askbox.answers import Box
-from askbox.boxes import MIN_SCORE, Detections
-from askbox.detector import proposals, regions
+from askbox.core.answers import Box
+from askbox.core.boxes import MIN_SCORE, Detections
 from askbox.detector.calibration import UNCHANGED, scaled
-from askbox.detector.committee import SEEN_BY_ALL
-from askbox.detector.features import Features, FeatureStore, Recipe
+from askbox.detector.features.feature_map import FeatureMap, Projection
+from askbox.detector.features.flips import Flip
+from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.geometry import apply_deltas, best_of
-from askbox.detector.grid import Grid, Projection
-from askbox.detector.mirrors import Mirror
-from askbox.detector.paint import Painter
+from askbox.detector.heads import proposals, regions
+from askbox.detector.heads.ensemble import NO_FOLD
+from askbox.detector.heads.patch_classifier import PatchClassifier
 
 NMS_IOU = 0.6
 APART_IOU = 0.3  # the best boxes that overlap less than this keep their scores
 FADING_IOU = 0.44  # any other box that overlaps one of them this much keeps 1/e of its own
 VOTE_IOU = 0.7
 MIN_RELIANCE = 0.3  # in some class, for learned proposals to earn their compute
-SECOND_LOOK = 0.1  # boxes that fit this well are judged and moved once more
+REFINED_AGAIN = 0.1  # boxes that fit this well are scored and moved once more
 SUPPORT_SHARE = 0.55  # the proposal sources' part in a score, as an exponent
 
 
@@ -41,15 +41,15 @@ class Model(nn.Module):
     reliance: Tensor
     scaling: Tensor
 
-    def __init__(self, classes: list[str], recipe: Recipe, channels: int) -> None:
+    def __init__(self, classes: list[str], config: FeatureConfig, channels: int) -> None:
         super().__init__()
         self.classes = classes
-        self.recipe = recipe
+        self.feature_config = config
         self.channels = channels
-        self.register_buffer("reliance", torch.ones(len(classes)))  # see recipe.self_reliance
+        self.register_buffer("reliance", torch.ones(len(classes)))  # see learned_proposal_weights
         self.register_buffer("scaling", torch.tensor(UNCHANGED))  # see calibration.py
         self.projection = Projection(channels)
-        self.painter = Painter(channels, len(classes))
+        self.patch_classifier = PatchClassifier(channels, len(classes))
         self.proposal_head = proposals.new_head()
         self.region_head = regions.Head(channels, len(classes))
 
@@ -57,57 +57,59 @@ class Model(nn.Module):
     def learns_proposals(self) -> bool:
         return bool(self.reliance.max() >= MIN_RELIANCE)
 
-    def grid(
-        self, store: FeatureStore, image: int, fold: int = SEEN_BY_ALL, mirror: Mirror = Mirror.NONE
-    ) -> Grid:
-        """With a fold, only the parts that never saw that fold's images will answer."""
-        return self.grid_of(store.get(image, self.recipe, mirror), fold)
+    def feature_map(
+        self, store: FeatureStore, image: int, fold: int = NO_FOLD, flip: Flip = Flip.NONE
+    ) -> FeatureMap:
+        """An image's features. With a fold, only parts that never saw that fold will predict."""
+        return self.feature_map_of(store.get(image, self.feature_config, flip), fold)
 
-    def grid_of(self, features: Features, fold: int = SEEN_BY_ALL) -> Grid:
+    def feature_map_of(self, features: Features, fold: int = NO_FOLD) -> FeatureMap:
         centred = features.patches - self.projection.centre
-        return Grid(features, centred @ self.projection.basis, self.painter(centred, fold), fold)
-
-    @torch.no_grad()
-    def propose(self, grid: Grid) -> tuple[Tensor, Tensor]:
-        """Boxes and objectness: the pretrained source's, then the learned one's."""
-        if not self.learns_proposals:
-            return grid.features.xyxy, grid.features.objectness
-        xyxy, objectness = proposals.propose(self.proposal_head, grid)
-        return torch.cat([grid.features.xyxy, xyxy]), torch.cat(
-            [grid.features.objectness, objectness]
+        return FeatureMap(
+            features, centred @ self.projection.basis, self.patch_classifier(centred, fold), fold
         )
 
     @torch.no_grad()
-    def score(self, grid: Grid) -> Scored:
-        xyxy, objectness = self.propose(grid)
-        first = regions.judge(self.region_head, grid, xyxy)
+    def propose(self, feature_map: FeatureMap) -> tuple[Tensor, Tensor]:
+        """Boxes and objectness: the pretrained source's, then the learned one's."""
+        if not self.learns_proposals:
+            return feature_map.features.xyxy, feature_map.features.objectness
+        xyxy, objectness = proposals.propose(self.proposal_head, feature_map)
+        return torch.cat([feature_map.features.xyxy, xyxy]), torch.cat(
+            [feature_map.features.objectness, objectness]
+        )
+
+    @torch.no_grad()
+    def score(self, feature_map: FeatureMap) -> Scored:
+        xyxy, objectness = self.propose(feature_map)
+        first = regions.predict(self.region_head, feature_map, xyxy)
         fit, classes = first.fit, first.classes
         reliance = classes @ self.reliance
-        learned = torch.arange(len(xyxy)).to(reliance) >= len(grid.features.xyxy)
+        learned = torch.arange(len(xyxy)).to(reliance) >= len(feature_map.features.xyxy)
         objectness = torch.where(learned, objectness * reliance, objectness)
         freedom = torch.where(learned, 1, reliance)[:, None]
         xyxy = apply_deltas(xyxy, first.deltas * freedom)
-        again = _blend(fit, objectness) * freedom[:, 0] >= SECOND_LOOK
-        second = regions.judge(self.region_head, grid, xyxy[again])
+        again = _blend(fit, objectness) * freedom[:, 0] >= REFINED_AGAIN
+        second = regions.predict(self.region_head, feature_map, xyxy[again])
         xyxy[again] = apply_deltas(xyxy[again], second.deltas * freedom[again] / 2)
         fit[again], classes[again] = second.fit, (classes[again] + second.classes) / 2
         return Scored(xyxy, objectness, _blend(fit, objectness), classes)
 
-    def detect(self, grid: Grid) -> Detections:
-        scored = self.score(grid)
+    def detect(self, feature_map: FeatureMap) -> Detections:
+        scored = self.score(feature_map)
         scores = scored.fit[:, None] * scored.classes
         top = scores.amax(1)
         kept, shares = soft_nms(scored.xyxy, top)
         votes = (box_iou(scored.xyxy[kept], scored.xyxy) > VOTE_IOU) * top**2
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
-        embeddings = regions.embed(grid, xyxy)
+        embeddings = regions.embed(feature_map, xyxy)
         return Detections(
             *(each.cpu().numpy() for each in (xyxy, scores[kept] * shares[:, None], embeddings))
         )
 
-    def likely(self, grid: Grid, min_score: float) -> tuple[Box, ...]:
+    def likely(self, feature_map: FeatureMap, min_score: float) -> tuple[Box, ...]:
         """The detections whose calibrated score is at least this."""
-        boxes = self.calibrated(self.detect(grid).confident(0))
+        boxes = self.calibrated(self.detect(feature_map).confident(0))
         return tuple(box for box in boxes if box.score >= min_score)
 
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:
@@ -119,7 +121,7 @@ class Model(nn.Module):
 def soft_nms(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """The boxes to keep, the best first, and the share of its score that each keeps.
 
-    Where borders are vague, a second opinion on an object is often the right one.
+    Where borders are vague, the second-best box on an object is often the right one.
     """
     kept = nms(xyxy, scores, NMS_IOU)
     kept = kept[scores[kept] >= MIN_SCORE]

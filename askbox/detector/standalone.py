@@ -7,14 +7,14 @@ from typing import Self
 
 from PIL import Image
 
-from askbox.answers import Xyxy
-from askbox.boxes import LIKELY, in_pixels
-from askbox.detector.features import compute_features
+from askbox.core.answers import Xyxy
+from askbox.core.boxes import LIKELY, in_pixels
+from askbox.core.environment import Environment
+from askbox.core.images import decode, read_image_file
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import compute_features
 from askbox.detector.model import Model
-from askbox.detector.pretrained import Pretrained
 from askbox.detector.storage import load_model
-from askbox.environment import Environment
-from askbox.images import decode, read_image_file
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,7 @@ class Detection:
 
 
 class Detector:
-    def __init__(
-        self, model: Model, categories: list[tuple[int, str]], networks: Pretrained
-    ) -> None:
+    def __init__(self, model: Model, categories: list[tuple[int, str]], networks: Networks) -> None:
         self.categories = categories
         self.classes = [name for _, name in categories]
         self._model, self._networks = model, networks
@@ -37,7 +35,7 @@ class Detector:
         """ASKBOX_ENCODER and ASKBOX_PROPOSER can point to local copies of its two networks."""
         model, card = load_model(Path(path).expanduser())
         chosen = Environment.load().model_dump(exclude_unset=True)
-        networks = Pretrained(
+        networks = Networks.named(
             chosen.get("askbox_encoder", card.encoder), chosen.get("askbox_proposer", card.proposer)
         )
         return cls(model, card.categories, networks)
@@ -49,8 +47,10 @@ class Detector:
         if not isinstance(image, bytes | Image.Image):
             image = read_image_file(Path(image))
         picture = decode(image)
-        grid = self._model.grid_of(compute_features(picture, self._networks, self._model.recipe))
+        feature_map = self._model.feature_map_of(
+            compute_features(picture, self._networks, self._model.feature_config)
+        )
         return [
             Detection(self.classes[box.label or 0], box.score, in_pixels(box.xyxy, picture.size))
-            for box in self._model.likely(grid, min_score)
+            for box in self._model.likely(feature_map, min_score)
         ]

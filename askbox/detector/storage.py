@@ -1,4 +1,4 @@
-"""A model's folder: `model.json` and `weights.safetensors`, and nothing that runs."""
+"""Saving and loading a model. Its folder holds JSON and tensors, so loading runs no code."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -8,15 +8,16 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from askbox.detector.features import Recipe
-from askbox.detector.hub import device
+from askbox.core.errors import AskboxError
+from askbox.core.files import write_atomically
+from askbox.detector.backbones.hub import device
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureConfig
 from askbox.detector.model import Model
-from askbox.detector.pretrained import Pretrained
-from askbox.errors import AskboxError
-from askbox.files import write_atomically
 
-MODEL_FORMAT, OLDEST_FORMAT = 3, 2  # a recipe of format 2 has no textures
+MODEL_FORMAT, OLDEST_FORMAT = 3, 2  # format 2 has no textures
 CARD, WEIGHTS = "model.json", "weights.safetensors"
+STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts
 
 
 class _Versioned(BaseModel, frozen=True):
@@ -26,25 +27,27 @@ class _Versioned(BaseModel, frozen=True):
 class Card(_Versioned, frozen=True):
     classes: list[str]  # as annotations spell them
     categories: list[tuple[int, str]]  # as exports number and name them
-    recipe: Recipe
+    feature_config: FeatureConfig = Field(alias="recipe")
     encoder: str
     proposer: str
     channels: int = Field(gt=0, le=8192)
 
 
 def model_files(
-    model: Model, categories: Sequence[tuple[int, str]], networks: Pretrained
+    model: Model, categories: Sequence[tuple[int, str]], networks: Networks
 ) -> dict[str, bytes]:
-    weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    weights = {
+        _stored(name): tensor.cpu().contiguous() for name, tensor in model.state_dict().items()
+    }
     card = Card(
         classes=model.classes,
         categories=list(categories),
-        recipe=model.recipe,
-        encoder=networks.encoder_name,
-        proposer=networks.proposer_name,
+        recipe=model.feature_config,
+        encoder=networks.encoder.name,
+        proposer=networks.proposer.name,
         channels=model.channels,
     )
-    return {WEIGHTS: save(weights), CARD: card.model_dump_json(indent=2).encode()}
+    return {WEIGHTS: save(weights), CARD: card.model_dump_json(indent=2, by_alias=True).encode()}
 
 
 def save_model(files: Mapping[str, bytes], folder: Path) -> None:
@@ -62,20 +65,21 @@ def load_model(folder: Path) -> tuple[Model, Card]:
             fix = "Upgrade askbox" if found > MODEL_FORMAT else "Run `askbox train`"
             raise AskboxError(f"{folder} holds a model of format {found}. {fix}.")
         card = Card.model_validate_json(content)
-        model = Model(card.classes, card.recipe, card.channels)
-        model.load_state_dict(load_file(folder / WEIGHTS))
-    except (ValidationError, SafetensorError, RuntimeError, FileNotFoundError) as error:
+        model = Model(card.classes, card.feature_config, card.channels)
+        weights = load_file(folder / WEIGHTS)
+        model.load_state_dict({name: weights[_stored(name)] for name in model.state_dict()})
+    except (ValidationError, SafetensorError, RuntimeError, KeyError, FileNotFoundError) as error:
         raise AskboxError(f"The model in {folder} is damaged or incomplete.") from error
     return model.to(device()), card
 
 
-def usable_model(folder: Path | None, classes: list[str], networks: Pretrained) -> Model | None:
+def usable_model(folder: Path | None, classes: list[str], networks: Networks) -> Model | None:
     """None unless it loads, and was trained for these classes with this encoder."""
     try:
         found = folder and _loaded(folder, (folder / CARD).stat().st_mtime_ns)
     except (AskboxError, FileNotFoundError):  # the next round replaces it
         return None
-    if found and (found[1].classes, found[1].encoder) == (classes, networks.encoder_name):
+    if found and (found[1].classes, found[1].encoder) == (classes, networks.encoder.name):
         return found[0]
     return None
 
@@ -83,3 +87,7 @@ def usable_model(folder: Path | None, classes: list[str], networks: Pretrained) 
 @lru_cache(maxsize=8)
 def _loaded(folder: Path, _written: int) -> tuple[Model, Card]:
     return load_model(folder)
+
+
+def _stored(name: str) -> str:
+    return ".".join(STORED_NAMES.get(part, part) for part in name.split("."))

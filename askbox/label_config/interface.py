@@ -1,10 +1,9 @@
 """Finding the image, the box tool and the classes in a project's labeling config."""
 
-from dataclasses import dataclass
-
 from lxml import etree
 
-from askbox.errors import AskboxError
+from askbox.core.errors import AskboxError
+from askbox.questions.interface import Interface
 
 Element = etree._Element
 
@@ -13,36 +12,6 @@ MAX_CONFIG_BYTES = 1_000_000
 # The class names of the views that askbox wraps a config in.
 OWN_VIEW = "askbox-theirs"  # holds the project's own config
 ADDED_VIEW = "askbox-ours"
-
-# The tags that askbox adds. Stored annotations refer to them by name.
-MODE = "askbox_mode"
-POINT, POINT_LABEL = "askbox_point", "askbox_point_label"
-YES_NO, CLASS = "askbox_yes_no", "askbox_class"
-CLICK_IMAGE, QUESTION_IMAGE = "askbox_image_click", "askbox_image_question"
-GRID, GRID_IMAGE, SMART_POINT = "askbox_grid", "askbox_image_grid", "askbox_smart_point"
-# An untouched grid stores only this, which must keep it off the tab of boxed images.
-GRID_MODE = f"{QUESTION_IMAGE}_grid"
-TILE, OPTION = "askbox_tile_{}", "askbox_option_{}"  # by place in a grid, or on a shortlist
-YES, NO, NOTHING = "Yes", "No", "askbox_nothing"
-
-
-@dataclass(frozen=True)
-class Interface:
-    image: str  # the Image tag's name
-    image_key: str  # in a task's data
-    box_control: str
-    label_control: str  # the same, unless Rectangle and Labels are separate tags
-    labels: tuple[dict[str, str], ...]  # each Label's attributes
-
-    @property
-    def classes(self) -> list[str]:
-        """As results spell them: an alias stands in for its label."""
-        return [label.get("alias") or label["value"] for label in self.labels]
-
-    @property
-    def titles(self) -> list[str]:
-        """As annotators see them."""
-        return [label["value"] for label in self.labels]
 
 
 def parse(config: str) -> Element:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from askbox.answers import Answer, Kind
-from askbox.boxes import match
+from askbox.core.answers import Answer, Kind
+from askbox.core.boxes import match
 
 SAME_IOU = 0.5
 SAME_CLICK = 0.1  # of the image's sides

@@ -4,23 +4,21 @@ Each carries all that is needed to read its answer, so nothing depends on askbox
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
-from itertools import groupby
+from collections.abc import Callable, Mapping
 
 from PIL import Image
 from pydantic import BaseModel, ValidationError
 
-from askbox.answers import Ask, Box, Kind, Purpose, Xyxy
-from askbox.errors import AskboxError
-from askbox.label_config import crops
-from askbox.label_config.interface import Interface
-from askbox.label_config.predictions import Json
+from askbox.core.answers import Ask, Box, Kind, Purpose, Xyxy
+from askbox.core.errors import AskboxError
+from askbox.questions import crops
+from askbox.questions.interface import Interface
+from askbox.questions.kinds import question_for
+from askbox.questions.results import Json
 
 KEY = "askbox"  # in a task's data
-TASK_FORMAT = 2  # 1 had no purpose, tiles, shortlist or audited boxes
-FIT = "Most of it, and little else, must be inside."
+TASK_FORMAT = 2
 NO_CLASS = -1  # on a shortlist: the class has been removed
-MIN_TILES, MAX_TILES = 3, crops.COLUMNS * crops.ROWS
 
 
 class Marker(BaseModel, frozen=True):
@@ -58,7 +56,7 @@ def read_marker(data: Json) -> Marker | None:
     marker = data.get(KEY)
     if not isinstance(marker, dict) or "source_task" not in marker:
         return None
-    if marker.get("format") not in (1, TASK_FORMAT):
+    if marker.get("format") != TASK_FORMAT:
         raise AskboxError("This project holds tasks from a newer askbox. Upgrade askbox.")
     try:
         return Marker.model_validate(marker)
@@ -81,26 +79,6 @@ def image_fingerprint(url: str) -> str:
     return hashlib.sha256(url.encode()).hexdigest()[:20]
 
 
-def in_grids(asks: Iterable[Ask]) -> list[Ask]:
-    """In each run of questions, those for a yes or no about one class come to share pages."""
-    result: list[Ask] = []
-    for _, run in groupby(asks, key=lambda ask: ask.kind.is_question):
-        pages: list[list[Ask]] = []
-        filling: dict[int | None, list[Ask]] = {}
-        for ask in run:
-            if ask.kind is not Kind.YES_NO:
-                pages.append([ask])
-            elif 0 < len(page := filling.get(ask.boxes[0].label, [])) < MAX_TILES:
-                page.append(ask)
-            else:
-                pages.append([ask])
-                filling[ask.boxes[0].label] = pages[-1]
-        for page in pages:
-            is_grid = len(page) >= MIN_TILES
-            result += [Ask(Kind.YES_NO, page[0].image, tiles=tuple(page))] if is_grid else page
-    return result
-
-
 def task_data(
     ask: Ask,
     sources: Mapping[int, Json],
@@ -109,31 +87,12 @@ def task_data(
 ) -> Json:
     """The source's other keys come along, since the config's other tags require them."""
     data, marker = sources[ask.image], _marker(ask, sources, interface)
-    if ask.kind.is_question:
-        if ask.tiles:
-            style = crops.TILE_WH, crops.TILE_CONTEXT
-            tiles = [
-                crops.crop_around(picture_of(t.image), t.boxes[0].xyxy, *style) for t in ask.tiles
-            ]
-            picture = crops.mosaic(tiles)
-        else:
-            picture = crops.crop_around(picture_of(ask.image), ask.boxes[0].xyxy)
-        data = _replaced(data, interface.image_key, crops.data_url(picture))
-        titles = [interface.titles[label] for label in ask.shortlist]
-        marker = marker.model_copy(update={"prompt": _prompt(ask, interface), "titles": titles})
+    page = question_for(ask).page(ask, interface, picture_of)
+    if page.picture:
+        data = _replaced(data, interface.image_key, crops.data_url(page.picture))
+    marker = marker.model_copy(update={"prompt": page.prompt, "titles": list(page.titles)})
     stored = marker.model_dump(mode="json", exclude_defaults=True)
     return {**data, KEY: {"format": TASK_FORMAT, **stored}}
-
-
-def _prompt(ask: Ask, interface: Interface) -> str:
-    label = ask.parts[0].boxes[0].label
-    if ask.kind is Kind.CLASS or label is None:
-        return f"Which object does the box fit? {FIT}"
-    if ask.tiles:
-        return (
-            f"Click each picture whose box does not fit one {interface.titles[label]}, then submit."
-        )
-    return f"Does the box fit one {interface.titles[label]}? {FIT}"
 
 
 def _marker(ask: Ask, sources: Mapping[int, Json], interface: Interface) -> Marker:

@@ -10,9 +10,9 @@ from typing import Any
 from lxml import etree
 from pydantic import BaseModel, ValidationError
 
-from askbox.errors import AskboxError
+from askbox.core.errors import AskboxError
+from askbox.core.settings import Settings, setting_name
 from askbox.label_config.interface import Element
-from askbox.settings import Settings, setting_name
 
 STATE_FORMAT = 1
 MARK = " askbox "

@@ -7,7 +7,7 @@ from copy import deepcopy
 from lxml import etree
 from lxml.builder import E
 
-from askbox.errors import AskboxError
+from askbox.core.errors import AskboxError
 from askbox.label_config import interface as names
 from askbox.label_config import views
 from askbox.label_config.interface import (
@@ -19,6 +19,7 @@ from askbox.label_config.interface import (
     stored_name,
 )
 from askbox.label_config.state import State, is_state
+from askbox.questions.page import label_bar, whole_image
 
 AUTOMATIC_HOTKEYS = "1234567890qwetasdfgzxcvbyiopjklnm"  # in the order that the editor deals them
 COLOURS = ("#e6194b", "#4363d8", "#3cb44b", "#f58231", "#911eb4", "#00a5b5", "#f032e6", "#9a6324")
@@ -28,12 +29,12 @@ def new_config(classes: Sequence[str]) -> str:
     """Plain box labelling, for a project that askbox creates."""
     return _text(
         E.View(
-            *views.label_bar(
+            *label_bar(
                 E.RectangleLabels(
                     *_labels(classes, 0), name="label", toName="image", canRotate="false"
                 )
             ),
-            E.Image(name="image", value="$image", **views.whole_image(len(classes))),
+            E.Image(name="image", value="$image", **whole_image(len(classes))),
         )
     )
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import mean
 
-from askbox.answers import Answer, Ask, Kind, Purpose
-from askbox.label_config.annotations import read_answers
-from askbox.label_config.interface import Interface
+from askbox.core.answers import Answer, Ask, Kind, Purpose
 from askbox.label_config.merging import agreement, winner
 from askbox.label_config.own_tasks import Marker, image_fingerprint, image_url, read_marker
-from askbox.label_config.predictions import Json
+from askbox.questions.interface import Interface
+from askbox.questions.kinds import read_answers
+from askbox.questions.results import Json
 
 NO_IMAGE = -1  # the source of a task of ours was deleted
 

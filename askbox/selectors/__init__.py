@@ -1,1 +1,1 @@
-"""Deciding what to ask next. NumPy only: nothing here sees an image or Label Studio."""
+"""Deciding what to ask next. Nothing here sees pixels, PyTorch or Label Studio."""

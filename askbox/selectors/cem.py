@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from askbox.answers import Ask, Kind
-from askbox.boxes import Detections, Floats, Ints
+from askbox.core.answers import Ask, Kind
+from askbox.core.boxes import Detections, Floats, Ints
+from askbox.core.settings import Settings
 from askbox.selectors.graph import geodesic_distances, mark_labelled, neighbour_graph
-from askbox.settings import Settings
 
 FRONT_RUNNERS = 2000  # candidates
 

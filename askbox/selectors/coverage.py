@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from askbox.boxes import Detections, Floats
+from askbox.core.boxes import Detections, Floats
 from askbox.selectors.gain import worth
 
 MAX_COVERED = 2000  # candidates; they stand for the pool
@@ -25,7 +25,7 @@ def by_coverage(
     objects_per_image: float,
     picks: int,
 ) -> Iterator[int]:
-    """So many images, the one that newly covers most for its cost first.
+    """Yields `picks` images, each the one that newly covers most for its cost.
 
     `criticalness` is that of each detection, in order, and there must be one. `labelled` holds the
     labelled objects' embeddings, and `examples` their number in each class.
@@ -67,7 +67,7 @@ def by_coverage(
 
 
 def _chances(scores: Floats, expected: float) -> Floats:
-    """That each is an object. A young model scores low, so the expected count sets the scale."""
+    """Each detection's chance of being an object, scaled by how many objects are expected."""
     typical = np.sort(scores)[::-1][: max(round(expected), 1)].mean()
     return (scores / typical).clip(max=1) ** 2
 

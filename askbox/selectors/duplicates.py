@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from askbox.boxes import Floats
+from askbox.core.boxes import Floats
 
 NEAR_COPY = 0.93  # cosine between two images' signatures
 

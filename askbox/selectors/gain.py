@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askbox.answers import Answer, Ask, Kind, Purpose
-from askbox.boxes import Floats, Ints
-from askbox.knowledge import Knowledge
-from askbox.selectors.costs import Costs
+from askbox.core.answers import Answer, Ask, Kind, Purpose
+from askbox.core.boxes import Floats, Ints
+from askbox.core.costs import Costs
+from askbox.core.labels import ImageLabels
+from askbox.questions.pricing import question_price
 
-IMAGINED_EXAMPLES = 3  # keep the first example of a class from being worth all the others
+PRIOR_EXAMPLES = 3  # keep the first example of a class from being worth all the others
 # The mean IoU at which click-made boxes teach nothing: to a class with no examples, and with many.
 USELESS_AT_FIRST, USELESS_AT_LAST = 0.42, 0.70
 HALFWAY = 15  # examples
@@ -23,11 +24,11 @@ RECENT_ANSWERS = 20  # of one class, for its yes rate
 
 def worth(examples: Ints | Floats) -> Floats:
     """What one more example of each class is worth: the slope of an error that falls as 1/sqrt."""
-    return (examples + IMAGINED_EXAMPLES) ** -1.5
+    return (examples + PRIOR_EXAMPLES) ** -1.5
 
 
 def usefulness(click_iou: float, examples: Floats | float) -> Floats:
-    """A box that the model made, against a drawn one, in a class with this many examples.
+    """What a click-made box teaches, as a share of a drawn one, with this many examples so far.
 
     A rough box shows what a new class looks like. Later it only teaches the model its own mistakes.
     """
@@ -39,7 +40,7 @@ def usefulness(click_iou: float, examples: Floats | float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassCounts:
     """Counts from the answers so far; each array has one entry for each class."""
 
     drawn: Ints
@@ -48,7 +49,9 @@ class Tally:
     yes_rate: Floats
 
     @classmethod
-    def of(cls, known: Mapping[int, Knowledge], answers: Sequence[Answer], classes: int) -> "Tally":
+    def of(
+        cls, known: Mapping[int, ImageLabels], answers: Sequence[Answer], classes: int
+    ) -> "ClassCounts":
         def count(labels: Iterable[int | None]) -> Ints:
             return np.bincount([each for each in labels if each is not None], minlength=classes)
 
@@ -78,10 +81,14 @@ class Tally:
 
 
 def paying_questions(
-    questions: Iterable[Ask], tally: Tally, click_iou: float, costs: Costs, to_beat: float
+    questions: Iterable[Ask],
+    counts: ClassCounts,
+    click_iou: float,
+    costs: Costs,
+    to_beat: float,
 ) -> Iterator[Ask]:
-    """Those that gain more per second than `to_beat`. Each one lowers the worth of its class."""
-    examples = tally.examples.astype(float)
+    """The questions that gain more per second than `to_beat`. Each lowers its class's worth."""
+    examples = counts.examples.astype(float)
     value = CONFIRMED_WORTH * float(usefulness(click_iou, FOUND_EXAMPLES))
     for ask in questions:
         if value * worth(examples).max() / costs.yes_no <= to_beat:
@@ -89,7 +96,7 @@ def paying_questions(
         (box,) = ask.boxes
         assert box.label is not None
         # The score knows this box, and the yes rate knows how far such scores can be believed.
-        chance = float(np.sqrt(box.score * tally.yes_rate[box.label]))
-        if chance * value * worth(examples)[box.label] / costs.question(ask.kind) > to_beat:
+        chance = float(np.sqrt(box.score * counts.yes_rate[box.label]))
+        if chance * value * worth(examples)[box.label] / question_price(ask, costs) > to_beat:
             examples[box.label] += chance * CONFIRMED_WORTH
             yield ask

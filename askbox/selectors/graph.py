@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from askbox.boxes import Floats, Ints
+from askbox.core.boxes import Floats, Ints
 from askbox.selectors.neighbours import nearest_neighbours
 
 MAX_DISTANCE = 10  # edges; also the distance of a node that reaches no labelled one

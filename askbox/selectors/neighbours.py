@@ -6,7 +6,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from askbox.boxes import Floats, Ints
+from askbox.core.boxes import Floats, Ints
 
 MAX_EXACT = 10_000  # vectors, on a CPU
 RECALL, TRIED = 0.97, 500  # what an approximate search must reach, and on how many vectors

@@ -1,42 +1,145 @@
-"""The named policies: which kinds of task each asks for, and in which order."""
+"""The named policies. Each is composed of a ranker, task sources and switches."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from askbox.settings import PolicyName
+from askbox.core.answers import Ask, Kind
+from askbox.core.progress import Track
+from askbox.core.settings import PolicyName, Settings
+from askbox.detector.learner import TrainedModel
+from askbox.evaluation.stats import Predrawing, ValidationStats
+from askbox.evaluation.stopping import NOISE
+from askbox.selectors.allocation import KindRule, TaskAllocation
+from askbox.selectors.context import Ranker, SelectionContext, TaskSource
+from askbox.selectors.finishing import Finishing
+from askbox.selectors.follow_ups import Corrections, NewClasses, SoftSwitch
+from askbox.selectors.gain import ClassCounts
+from askbox.selectors.images import RandomImages, RankedImages
+from askbox.selectors.kind_rules import Always, MostGain, SoonestFinished
+from askbox.selectors.observation import (
+    Observation,
+    PoolSampler,
+    question_sample,
+    queue_sample,
+    ranking_sample,
+)
+from askbox.selectors.questions import (
+    Cem,
+    OnlyQuestions,
+    PayingQuestions,
+    QuestionPicker,
+    RandomDetections,
+    running_quota,
+    stage_quota,
+)
+from askbox.selectors.rankers import ByCoverage, ByUncertainty, CopiesLast, RandomOrder
+from askbox.selectors.second_looks import SecondLooks
+from askbox.selectors.state import LoopState
+from askbox.selectors.switches import HardSwitch
+from askbox.selectors.uncertainty import entropy, least_confident, margin
+
+BOXES, CLICKS = Always(Kind.BOXES), Always(Kind.CLICKS)
+SWITCHED = Always(Kind.BOXES, "Boxes, because the hard switch has fired.")
+
+
+def never_predraw(stats: ValidationStats) -> Predrawing | None:
+    return None
+
+
+def predraw_where_it_helps(stats: ValidationStats) -> Predrawing | None:
+    return stats.predrawing
 
 
 @dataclass(frozen=True)
 class Policy:
-    ranking: str = "random"  # of whole images: "random", "cem", or an uncertainty sampler
-    clicks: Literal["never", "always", "where they pay"] = "never"
-    predraw: bool = False
-    questions: Literal["none", "cem", "random"] = "none"
-    only_questions: bool = False  # otherwise, questions are asked where they pay
-    running_quota: bool = False  # balance classes over the whole project, not just one stage
-    hard_switch: bool = False
-    soft_switch: bool = False
-    careful: bool = False  # takes second looks, and does not let noise fire the hard switch
+    ranker: Ranker
+    sources: tuple[TaskSource, ...]  # the parts of the queue, in order
+    kind_rule: KindRule = BOXES
+    predraw: Callable[[ValidationStats], Predrawing | None] = never_predraw
+    sampler: PoolSampler = ranking_sample
+    hard_switch: HardSwitch | None = None
+
+    @property
+    def may_ask_for_clicks(self) -> bool:
+        return not isinstance(self.kind_rule, Always) or self.kind_rule.always is Kind.CLICKS
+
+    def gains(self, state: LoopState, stats: ValidationStats) -> list[float]:
+        """The rises in validation mAP that the hard switch compares; none without that switch."""
+        return self.hard_switch.gains(state, stats) if self.hard_switch else []
+
+    def allocate(self, state: LoopState, stats: ValidationStats) -> TaskAllocation:
+        return TaskAllocation(
+            state.settings,
+            stats,
+            ClassCounts.of(state.labels, state.answers, len(state.classes)),
+            state.round_seconds,
+            state.costs,
+            SWITCHED if self.hard_switch and state.settings.hard_switch else self.kind_rule,
+            self.predraw(stats),
+        )
+
+    def context(
+        self,
+        state: LoopState,
+        model: TrainedModel,
+        stats: ValidationStats,
+        compute_at_most: int,
+        track: Track,
+    ) -> SelectionContext:
+        allocation = self.allocate(state, stats)
+        order, size = self.sampler(state, allocation)
+        observed = Observation(state, model, order, size, compute_at_most, track)
+        return SelectionContext(state, model, allocation, observed, self.ranker, track)
+
+    def select(self, context: SelectionContext) -> list[Ask]:
+        queue: list[Ask] = []
+        for source in self.sources:
+            queue += source.select(context, queue)
+        return queue
 
 
-POLICIES: dict[PolicyName, Policy] = {
-    "auto": Policy(
-        "cem",
-        clicks="where they pay",
-        predraw=True,
-        questions="cem",
-        running_quota=True,
-        hard_switch=True,
-        soft_switch=True,
-        careful=True,
+def _asking(picker: QuestionPicker) -> Policy:
+    rule = Always(Kind.BOXES, "The {policy} policy asks only questions.")
+    return Policy(RandomOrder(), (OnlyQuestions(picker),), rule, sampler=question_sample)
+
+
+_ENTROPY = Policy(CopiesLast(ByUncertainty(entropy)), (RankedImages(),))
+_AUTO = Policy(
+    CopiesLast(ByCoverage(Cem(running_quota))),
+    (
+        Corrections((NewClasses(), SoftSwitch())),
+        SecondLooks(),
+        PayingQuestions(Cem(running_quota)),
+        RankedImages(),
     ),
-    "boxes": Policy(),
-    "correct": Policy(predraw=True),
-    "entropy": Policy("entropy"),
-    "margin": Policy("margin"),
-    "least-confident": Policy("least-confident"),
-    "toa": Policy(questions="cem", only_questions=True),
-    "random-questions": Policy(questions="random", only_questions=True),
-    "hard-switch": Policy("entropy", clicks="always", hard_switch=True),
-    "soft-switch": Policy("entropy", clicks="always", soft_switch=True),
+    MostGain(),
+    predraw_where_it_helps,
+    hard_switch=HardSwitch(standard_errors=NOISE),
+)
+POLICIES: dict[PolicyName, Policy] = {
+    "auto": _AUTO,
+    "boxes": Policy(RandomOrder(), (RandomImages(),), sampler=queue_sample),
+    "correct": Policy(
+        RandomOrder(), (RankedImages(),), predraw=predraw_where_it_helps, sampler=queue_sample
+    ),
+    "entropy": _ENTROPY,
+    "margin": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(margin))),
+    "least-confident": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(least_confident))),
+    "toa": _asking(Cem(stage_quota)),
+    "random-questions": _asking(RandomDetections()),
+    "hard-switch": replace(_ENTROPY, kind_rule=CLICKS, hard_switch=HardSwitch()),
+    "soft-switch": replace(_ENTROPY, kind_rule=CLICKS, sources=(SoftSwitch(), RankedImages())),
 }
+# `auto` under the dataset goal. It has no soft switch, since checking each box is cheaper.
+FINISHING = replace(
+    _AUTO,
+    ranker=_ENTROPY.ranker,
+    sources=(Corrections((NewClasses(),)), SecondLooks(), Finishing(RankedImages())),
+    kind_rule=SoonestFinished(),
+)
+
+
+def policy_for(settings: Settings) -> Policy:
+    """The policies other than `auto` take every image to the end in their own way."""
+    is_finishing = (settings.policy, settings.goal) == ("auto", "dataset")
+    return FINISHING if is_finishing else POLICIES[settings.policy]

@@ -1,8 +1,12 @@
 """From clicks to boxes (Desai et al., 2019)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+
+from askbox.evaluation.stats import ValidationStats
+from askbox.selectors.state import LoopState
 
 
 def gains(curve: Sequence[tuple[float, float]], span: float, noise: float = 0) -> list[float]:
@@ -38,3 +42,16 @@ def hard_switch(gains: Sequence[float], gamma: float) -> bool:
 def soft_switch(confidences: Sequence[float], delta: float) -> bool:
     """Whether one clicked image should be boxed, given its click-made boxes' confidences."""
     return len(confidences) > 0 and sum(confidences) / len(confidences) < delta
+
+
+@dataclass(frozen=True)
+class HardSwitch:
+    """The part of a policy that measures the gains for `hard_switch`."""
+
+    standard_errors: float = 0  # added to the latest gain, so that noise does not fire the switch
+
+    def gains(self, state: LoopState, stats: ValidationStats) -> list[float]:
+        if state.settings.goal != "detector" or stats.map50 is None:
+            return []
+        curve = [*state.curve, (state.seconds, stats.map50)]
+        return gains(curve, 60 * state.settings.gain_minutes, self.standard_errors * stats.error)

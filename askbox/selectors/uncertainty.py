@@ -1,11 +1,9 @@
 """The classic image samplers. Each maps an image's class scores (N, classes) to its uncertainty."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import entr
 
-from askbox.boxes import Floats
+from askbox.core.boxes import Floats
 
 MIN_OBJECT_SCORE = 0.1  # fainter detections would drown the mean in confident background
 
@@ -24,13 +22,6 @@ def margin(scores: Floats) -> float:
 def least_confident(scores: Floats) -> float:
     """One minus the best class score in the image."""
     return 1 - float(scores.max(initial=0))
-
-
-SAMPLERS: dict[str, Callable[[Floats], float]] = {
-    "entropy": entropy,
-    "margin": margin,
-    "least-confident": least_confident,
-}
 
 
 def _distributions(scores: Floats) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from askbox.answers import Answer, Ask, Box, Click, Kind, Purpose
-from askbox.boxes import corners, iou, match
+from askbox.core.answers import Answer, Ask, Box, Click, Kind, Purpose
+from askbox.core.boxes import click_near_centre, corners, iou, match
 
 RIGHT_IOU_RANGE = (0.5, 0.7)  # where a person draws the line, anew for each question
 CLICK_NOISE = 0.07  # standard deviation, in box sides
@@ -43,9 +43,7 @@ class Annotator:
         return _verdict(ask, eligible[overlaps.argmax()].label if found else None)
 
     def click(self, box: Box) -> Click:
-        low, high = np.reshape(box.xyxy, (2, 2))
-        x, y = self.random.normal((low + high) / 2, CLICK_NOISE * (high - low)).clip(0, 1).tolist()
-        return Click((x, y), box.label)
+        return click_near_centre(box, CLICK_NOISE, self.random)
 
 
 class CarelessAnnotator(Annotator):
@@ -92,8 +90,6 @@ class CarelessAnnotator(Annotator):
 
 def _verdict(ask: Ask, label: int | None) -> Answer:
     """The answer to a question that names this class, or none."""
-    (shown,) = ask.boxes
     if label is None:
-        denied = Box(shown.xyxy, shown.label if ask.kind is Kind.YES_NO else None)
-        return Answer(ask.kind, ask.image, denied=(denied,), purpose=ask.purpose)
-    return Answer(ask.kind, ask.image, boxes=(Box(shown.xyxy, label),), purpose=ask.purpose)
+        return ask.answered(ask.boxes[0].label if ask.kind is Kind.YES_NO else None, False)
+    return ask.answered(label, True)

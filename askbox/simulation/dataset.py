@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from askbox.answers import Box
-from askbox.boxes import in_fractions
-from askbox.errors import AskboxError, UnreadableImage
-from askbox.images import content_digest
-from askbox.imports.coco import read_coco
-from askbox.progress import Track
-from askbox.selectors.teaching import shuffled
+from askbox.core.answers import Box
+from askbox.core.boxes import in_fractions
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.images import content_digest
+from askbox.core.progress import Track
+from askbox.core.sampling import shuffled
+from askbox.datasets.formats.coco import read_coco
 
 HELD_OUT_SHARE = 0.25
 
@@ -98,6 +98,27 @@ class Split:
 
     def digest(self, image: int) -> str | None:
         return self._digests.get(image)
+
+
+class SplitImages:
+    """The images of a pool and of its test split as one ImageSource.
+
+    The two may use the same ids, so the test images get new ones that the loop never sees.
+    """
+
+    def __init__(self, pool: Split, test: Split) -> None:
+        first = max(pool.files) + 1
+        self.test_ids = {image: first + place for place, image in enumerate(test.files)}
+        self._origins = {image: (pool, image) for image in pool.files}
+        self._origins |= {new: (test, image) for image, new in self.test_ids.items()}
+
+    def read(self, image: int) -> bytes:
+        split, own = self._origins[image]
+        return split.read(own)
+
+    def digest(self, image: int) -> str | None:
+        split, own = self._origins[image]
+        return split.digest(own)
 
 
 def load_dataset(path: Path, hold_out: bool, only: str | None) -> tuple[Split, Split]:

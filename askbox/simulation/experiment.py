@@ -8,21 +8,23 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from askbox.answers import Ask, Kind
-from askbox.detector.features import FeatureStore
-from askbox.detector.pretrained import Pretrained
-from askbox.errors import AskboxError
-from askbox.files import write_atomically
-from askbox.images import content_digest
-from askbox.loop import Lesson, study
-from askbox.progress import Track
-from askbox.settings import Settings
+from askbox.core.answers import Ask, Kind
+from askbox.core.errors import AskboxError
+from askbox.core.files import write_atomically
+from askbox.core.images import content_digest
+from askbox.core.progress import Track
+from askbox.core.settings import Settings
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureStore
+from askbox.detector.head_learner import HeadLearner
+from askbox.detector.learner import Learner
+from askbox.loop import RoundResult, fit
+from askbox.selectors.state import LoopState
 from askbox.simulation import scoring
 from askbox.simulation.annotator import Annotator, CarelessAnnotator
-from askbox.simulation.dataset import Split
+from askbox.simulation.dataset import Split, SplitImages
 from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import Result
-from askbox.situation import Situation
 
 RUN_FORMAT = 1
 FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
@@ -57,7 +59,7 @@ class Experiment:
     test: Split
     settings: Settings
     wrong: float  # the share of wrong answers
-    networks: Pretrained
+    networks: Networks
     cache: Path
 
     @property
@@ -97,50 +99,50 @@ class Experiment:
                     f"{path.parent} was run with other --hours or --rounds. "
                     "Delete it, or choose another --out folder."
                 )
-            store = FeatureStore(self.cache, self.networks, self.pool)
+            images = SplitImages(self.pool, self.test)
+            learner = HeadLearner(FeatureStore(self.cache, self.networks, images))
             while run.stage:
                 run.steps += 1
-                stage, lesson = self._step(run, store, track)
-                if lesson:
-                    run.results.append(self._measure(policy, stage.situation, lesson, store, track))
+                stage, fitted = self._step(run, learner, track)
+                if fitted:
+                    run.results.append(self._measure(policy, stage.state, fitted, images, track))
                 run.stage = stage if stage.queue else None
-                write_atomically(path, run.model_dump_json().encode())
-                if lesson:
+                write_atomically(path, run.model_dump_json(by_alias=True).encode())
+                if fitted:
                     yield run.results[-1]
 
     def _start(self, policy: str, seed: int, budget: Budget) -> Run:
         settings = self.settings.changed(
             {"policy": "boxes" if policy == FULL else policy, "seed": seed}
         )
-        start = Situation(self.pool.classes, list(self.pool.files), [], settings)
+        start = LoopState(self.pool.classes, list(self.pool.files), [], settings)
         return Run(
             conditions=self.conditions,
             budget=None if policy == FULL else budget,
             stage=Stage(start, start.teaching_queue()),
         )
 
-    def _step(self, run: Run, store: FeatureStore, track: Track) -> tuple[Stage, Lesson | None]:
+    def _step(self, run: Run, learner: Learner, track: Track) -> tuple[Stage, RoundResult | None]:
         assert run.stage
-        situation = run.stage.situation
-        seed = situation.settings.seed, run.steps
+        state = run.stage.state
+        seed = state.settings.seed, run.steps
         annotator = (
             CarelessAnnotator(self.pool.objects, seed, len(self.pool.classes), self.wrong)
             if self.wrong
             else Annotator(self.pool.objects, seed)
         )
         if run.budget:
-            return advance(run.stage, annotator, store, run.budget, track)
-        answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in situation.images]
-        situation = replace(situation, answers=answers, round=1)
-        return Stage(situation, []), study(situation, store, track)
+            return advance(run.stage, annotator, learner, run.budget, track)
+        answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in state.images]
+        state = replace(state, answers=answers, round=1)
+        return Stage(state, []), fit(state, learner, track)
 
     def _measure(
-        self, policy: str, situation: Situation, lesson: Lesson, store: FeatureStore, track: Track
+        self, policy: str, state: LoopState, fitted: RoundResult, images: SplitImages, track: Track
     ) -> Result:
-        test_store = FeatureStore(self.cache, self.networks, self.test)
-        found = scoring.detect_all(lesson.trained.model, test_store, self.test, track)
-        seed = situation.settings.seed
-        name = f"runs/{policy}-{seed}/detections-{situation.round}.json"
+        found = scoring.detect_all(fitted.model, self.test, images.test_ids, track)
+        seed = state.settings.seed
+        name = f"runs/{policy}-{seed}/detections-{state.round}.json"
         write_atomically(
             self.folder / name, json.dumps(scoring.coco_results(found, self.test)).encode()
         )
@@ -149,7 +151,7 @@ class Experiment:
             seed=seed,
             detections=name,
             **scoring.accuracy_figures(found, self.test),
-            **scoring.labelling_figures(situation, lesson, store, self.pool),
+            **scoring.labelling_figures(state, fitted, self.pool),
         )
 
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from pydantic import TypeAdapter
 
-from askbox.answers import Kind
-from askbox.files import write_atomically
+from askbox.core.answers import Kind
+from askbox.core.files import write_atomically
 from askbox.simulation.curves import GOAL, by_policy, curve, describe_t90
 from askbox.simulation.experiment import FULL, read_runs
 from askbox.simulation.scoring import Result

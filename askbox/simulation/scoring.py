@@ -6,20 +6,20 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from askbox.answers import Box, Kind
-from askbox.audit import Quality, audit
-from askbox.boxes import corners, in_pixels, iou
+from askbox.core.answers import Box, Kind
+from askbox.core.boxes import corners, in_pixels, iou
+from askbox.core.costs import PROFILES
+from askbox.core.progress import Track, silently
 from askbox.detector.calibration import calibration_error
-from askbox.detector.features import FeatureStore
-from askbox.detector.metrics import accuracy, log_average_miss_rate
-from askbox.detector.model import Model
-from askbox.detector.nop import OBJECT_IOU
-from askbox.detector.training import Trained
-from askbox.loop import Lesson
-from askbox.progress import Track, silently
-from askbox.selectors.costs import PROFILES
+from askbox.detector.learner import TrainedModel
+from askbox.detector.weak.nop import OBJECT_IOU
+from askbox.evaluation.audit import Quality, audit
+from askbox.evaluation.metrics import accuracy, log_average_miss_rate
+from askbox.loop import RoundResult
+from askbox.questions import boxes as box_question
+from askbox.questions.pricing import price
+from askbox.selectors.state import LoopState
 from askbox.simulation.dataset import Split
-from askbox.situation import Situation
 
 NOP_IMAGES = 150  # at most, spread over all that were asked about
 GOOD_CLICK_IOU = 0.5
@@ -58,12 +58,13 @@ class Result(BaseModel):
 
 
 def detect_all(
-    model: Model, store: FeatureStore, split: Split, track: Track = silently
+    model: TrainedModel, split: Split, ids: Mapping[int, int], track: Track = silently
 ) -> dict[int, list[Box]]:
+    """`ids` maps the split's images to the ids that the model knows them by."""
     limit = max(DETECTIONS_PER_IMAGE, 2 * max(map(len, split.objects.values())))
     found = {}
     for image in track(list(split.files), "Scoring the test images"):
-        guesses = model.detect(model.grid(store, image)).guesses()
+        guesses = model.detect(ids[image]).guesses()
         found[image] = list(model.calibrated(sorted(guesses, key=lambda box: -box.score)[:limit]))
     return found
 
@@ -97,32 +98,33 @@ def accuracy_figures(found: Mapping[int, Sequence[Box]], test: Split) -> dict[st
     }
 
 
-def labelling_figures(
-    situation: Situation, lesson: Lesson, store: FeatureStore, pool: Split
-) -> dict[str, Any]:
-    costs, answers = PROFILES[situation.settings.profile], situation.answers
-    whole_pool = sum(costs.boxing(len(boxes)) for boxes in pool.objects.values())
+def labelling_figures(state: LoopState, fitted: RoundResult, pool: Split) -> dict[str, Any]:
+    costs, answers = PROFILES[state.settings.profile], state.answers
+    whole_pool = sum(box_question.seconds(costs, len(boxes)) for boxes in pool.objects.values())
     made = [
         _best_overlap(box, pool.objects[image]) >= GOOD_CLICK_IOU
-        for image, boxes in lesson.trained.click_boxes.items()
+        for image, boxes in fitted.model.click_boxes.items()
         for box in boxes
     ]
-    precision, kept = _nop_figures(lesson.trained, situation, store, pool)
-    known, audited = situation.known, audit(answers)
-    exported = {i: each.drawn or () for i, each in known.items()} | lesson.trained.click_boxes
+    precision, kept = _nop_figures(fitted.model, state, pool)
+    known, audited = state.labels, audit(answers)
+    exported = {i: each.drawn or () for i, each in known.items()} | {**fitted.model.click_boxes}
     quality = Quality.of((exported.get(image, ()), boxes) for image, boxes in pool.objects.items())
     return {
-        "round": situation.round,
-        "hours": situation.seconds / 3600,
-        "eltr": situation.seconds / whole_pool,
-        "validation_map50": lesson.evidence.map50,
-        "hours_by_profile": {name: each.total(answers) / 3600 for name, each in PROFILES.items()},
+        "round": state.round,
+        "hours": state.seconds / 3600,
+        "eltr": state.seconds / whole_pool,
+        "validation_map50": fitted.stats.map50,
+        "hours_by_profile": {
+            name: sum(price(answer, each) for answer in answers) / 3600
+            for name, each in PROFILES.items()
+        },
         "answers": Counter(answer.kind for answer in answers),
         "yes_share": _share([bool(a.boxes) for a in answers if a.kind is Kind.YES_NO]),
         "click_quality": _share(made),
         "nop_precision": precision,
         "nop_kept": kept,
-        "validation_error": lesson.evidence.error,
+        "validation_error": fitted.stats.error,
         "second_looks": sum(len(each.reviewed) for each in known.values()),
         "corrections": sum(each.corrections for each in known.values()),
         "dataset_precision": quality.precision.value,
@@ -138,18 +140,16 @@ def _best_overlap(box: Box, truth: Sequence[Box]) -> float:
 
 
 def _nop_figures(
-    trained: Trained, situation: Situation, store: FeatureStore, pool: Split
+    model: TrainedModel, state: LoopState, pool: Split
 ) -> tuple[float | None, float | None]:
     """Over all proposals of partly labelled images: true among the kept, kept among the true."""
-    if trained.nop is None:
-        return None, None
-    partial = [image for image, each in situation.known.items() if not each.is_complete]
+    partial = [image for image, each in state.labels.items() if not each.is_complete]
     true_if_kept, kept_if_true = [], []
     for image in partial[:: -(-len(partial) // NOP_IMAGES) or 1]:
-        grid = trained.nop.model.grid(store, image)
-        scored = trained.nop.model.score(grid)
-        kept = trained.nop.test(grid, scored)(scored.xyxy).cpu().numpy()
-        overlaps = iou(scored.xyxy.cpu().numpy(), corners(pool.objects[image]))
+        if (negatives := model.negatives(image)) is None:
+            break
+        xyxy, kept = negatives
+        overlaps = iou(xyxy, corners(pool.objects[image]))
         true = overlaps.max(1, initial=0) < OBJECT_IOU
         true_if_kept += true[kept].tolist()
         kept_if_true += kept[true].tolist()

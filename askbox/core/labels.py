@@ -1,0 +1,140 @@
+"""The labels of an image and of a project, merged from all the answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from askbox.core.answers import Answer, Ask, Box, Click, Kind, Purpose
+from askbox.core.boxes import corners, iou
+from askbox.core.settings import Settings
+
+CLICK_ZONE = 0.25  # in box sides from its centre; beyond this, a box is not the clicked object's
+SAME_OBJECT_IOU = 0.5
+
+
+class ImageState(StrEnum):
+    BOXED = "boxed"
+    CLICKED = "clicked"
+    EMPTY = "empty"  # someone confirmed that it holds no object
+    PARTIAL = "partial"
+    SKIPPED = "skipped"
+    UNTOUCHED = "untouched"
+
+
+@dataclass
+class ImageLabels:
+    """All that people have said about one image."""
+
+    drawn: tuple[Box, ...] | None = None
+    clicks: tuple[Click, ...] | None = None
+    confirmed: list[Box] = field(default_factory=list)
+    denied: list[Box] = field(default_factory=list)
+    reviewed: list[Box] = field(default_factory=list)  # shown for a second look
+    corrections: int = 0  # second looks that changed something
+    is_ground_truth: bool = False  # the drawn boxes
+
+    @property
+    def is_complete(self) -> bool:
+        return self.drawn is not None or self.clicks is not None
+
+
+def merge_answers(answers: Iterable[Answer]) -> dict[int, ImageLabels]:
+    """Merges answers, oldest first. A second look can correct drawn boxes, but no ground truth."""
+    known: dict[int, ImageLabels] = defaultdict(ImageLabels)
+    for answer in answers:
+        image = known[answer.image]
+        if image.is_ground_truth and not (answer.kind is Kind.BOXES and answer.is_ground_truth):
+            continue
+        if answer.kind is Kind.BOXES:
+            known[answer.image] = ImageLabels(answer.boxes, is_ground_truth=answer.is_ground_truth)
+        elif answer.purpose is Purpose.SECOND_LOOK and image.is_complete:
+            _correct(image, answer)
+        elif image.drawn is not None:
+            continue
+        elif answer.kind is Kind.CLICKS:
+            image.clicks = answer.clicks
+        else:
+            image.confirmed += answer.boxes
+            image.denied += answer.denied
+    return dict(known)
+
+
+@dataclass(frozen=True)
+class ProjectLabels:
+    """A project's images, and all that people have said about them."""
+
+    classes: list[str]
+    images: Sequence[int]
+    answers: Sequence[Answer]  # oldest first
+    settings: Settings
+    skipped: Sequence[Ask] = field(default=(), kw_only=True)  # never asked again
+
+    @cached_property
+    def labels(self) -> dict[int, ImageLabels]:
+        return merge_answers(self.answers)
+
+    @cached_property
+    def incomplete(self) -> list[int]:
+        """The images that have not been boxed or clicked."""
+        return [i for i in self.images if i not in self.labels or not self.labels[i].is_complete]
+
+    @cached_property
+    def skipped_images(self) -> set[int]:
+        """The images whose box or click task was skipped."""
+        return {ask.image for ask in self.skipped if not ask.kind.is_question}
+
+    @property
+    def can_train(self) -> bool:
+        return any(each.drawn for each in self.labels.values())
+
+    def state_of(self, image: int) -> ImageState:
+        labels = self.labels.get(image)
+        if labels is None:
+            return ImageState.SKIPPED if image in self.skipped_images else ImageState.UNTOUCHED
+        if not labels.is_complete:
+            return ImageState.PARTIAL
+        if labels.drawn:
+            return ImageState.BOXED
+        return ImageState.CLICKED if labels.clicks else ImageState.EMPTY
+
+
+def click_of(box: Box, clicks: Sequence[Click]) -> int | None:
+    """The click that marks this box's object, if one does."""
+    low, high = np.reshape(box.xyxy, (2, 2))
+    points = np.reshape([click.xy for click in clicks], (-1, 2))
+    strays = np.linalg.norm((points - (low + high) / 2) / (high - low), axis=1)
+    return int(strays.argmin()) if strays.min(initial=1) < CLICK_ZONE else None
+
+
+def _correct(image: ImageLabels, answer: Answer) -> None:
+    """A class question relabels or removes an object. A yes adds one that was missed."""
+    (box,) = answer.boxes + answer.denied
+    before = image.drawn, image.clicks
+    image.reviewed.append(box)
+    if image.drawn is not None:
+        overlaps = iou(corners([box]), corners(image.drawn))[0]
+        is_there = overlaps.max(initial=0) >= SAME_OBJECT_IOU
+        if is_there and answer.kind is Kind.CLASS:
+            index = int(overlaps.argmax())
+            kept = [replace(image.drawn[index], label=box.label)] if answer.boxes else []
+            image.drawn = (*image.drawn[:index], *kept, *image.drawn[index + 1 :])
+        elif answer.boxes and not is_there and answer.kind is Kind.YES_NO:
+            image.drawn += (box,)
+            image.confirmed.append(box)
+    elif answer.denied:  # the click stays, since it may be the box that was wrong
+        image.denied.append(box)
+    else:
+        clicks = list(image.clicks or ())
+        clicked = click_of(box, clicks)
+        if clicked is not None and answer.kind is Kind.CLASS:
+            clicks[clicked] = replace(clicks[clicked], label=box.label)
+        elif clicked is None and answer.kind is Kind.YES_NO:
+            x0, y0, x1, y1 = box.xyxy
+            clicks.append(Click(((x0 + x1) / 2, (y0 + y1) / 2), box.label))
+        image.clicks = tuple(clicks)
+        image.confirmed.append(box)
+    image.corrections += (image.drawn, image.clicks) != before

@@ -1,0 +1,25 @@
+"""Seeded random orders of images, and the bounded sample that a round trains on."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+
+from askbox.core.labels import ImageLabels
+
+MAX_TRAINED, ALWAYS_TRAINED = 2000, 64  # images
+
+
+def training_sample(known: Mapping[int, ImageLabels], seed: int) -> dict[int, ImageLabels]:
+    """At most MAX_TRAINED images, in their order. The first boxed ones stay: they set the scale."""
+    boxed = [image for image, each in known.items() if each.drawn]
+    unchecked = [i for i, each in known.items() if len(each.clicks or ()) > len(each.confirmed)]
+    wanted = boxed[:ALWAYS_TRAINED] + shuffled(boxed, seed)[: MAX_TRAINED // 2]
+    wanted += shuffled(unchecked, seed) + shuffled(known, seed)
+    kept = set(list(dict.fromkeys(wanted))[:MAX_TRAINED])
+    return {image: each for image, each in known.items() if image in kept}
+
+
+def shuffled(images: Iterable[int], *seed: int) -> list[int]:
+    """A random order in which any two images keep their places as others come and go."""
+    return sorted(
+        images, key=lambda image: blake2b(f"{seed} {image}".encode(), digest_size=8).digest()
+    )

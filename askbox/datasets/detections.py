@@ -1,0 +1,103 @@
+"""A detector's boxes on image files, as COCO and as pictures."""
+
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.files import write_atomically
+from askbox.core.images import decode, read_image_file
+from askbox.core.progress import Track
+from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
+from askbox.datasets.formats.coco import placed
+from askbox.datasets.source import EXPORT_FORMAT, PREDICTED
+from askbox.detector.standalone import Detection, Detector
+from askbox.label_config.templates import COLOURS
+
+DESCRIPTION = "Detected by askbox"
+DRAWN_SUFFIX = ".boxes.jpg"
+
+
+def write_detections(
+    detector: Detector,
+    paths: Sequence[Path],
+    out: Path,
+    draw: Path | None,
+    min_score: float,
+    track: Track,
+) -> tuple[int, int, dict[Path, str]]:
+    """Returns the numbers of images and of boxes, and why any file was skipped."""
+    _check_replaceable(out)
+    images: list[dict[str, object]] = []
+    annotations: list[dict[str, object]] = []
+    problems = {}
+    for name, file in track(_named_files(paths), "Detecting"):
+        try:
+            picture = decode(read_image_file(file))
+        except UnreadableImage as error:
+            problems[file] = str(error)
+            continue
+        found, (width, height) = detector.detect(picture, min_score), picture.size
+        images.append({"id": len(images) + 1, "file_name": name, "width": width, "height": height})
+        for each in found:
+            label = detector.categories[detector.classes.index(each.label)][0]
+            ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": label}
+            annotations.append({**ids, **placed(each.xyxy), "score": round(each.score, 4)})
+        if draw:
+            write_atomically(
+                draw / f"{name}{DRAWN_SUFFIX}", _drawn(picture, found, detector.classes)
+            )
+    if not images:
+        first, problem = next(iter(problems.items()))
+        raise AskboxError(f"No image can be read ({first}: {problem}).")
+    document = {
+        "info": {"description": DESCRIPTION, "askbox_format": EXPORT_FORMAT},
+        "categories": [{"id": label, "name": name} for label, name in sorted(detector.categories)],
+        "images": [{**each, "state": PREDICTED} for each in images],
+        "annotations": annotations,
+    }
+    write_atomically(out, json.dumps(document).encode())
+    return len(images), len(annotations), problems
+
+
+def _check_replaceable(out: Path) -> None:
+    if out.is_dir():
+        raise AskboxError(f"{out} is a folder. Give --out a file, as in boxes.json.")
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as existing:
+            if DESCRIPTION.encode() not in existing.read(100):
+                raise AskboxError(
+                    f"{out} was not written by `askbox detect`. Choose another --out."
+                )
+
+
+def _named_files(paths: Sequence[Path]) -> list[tuple[str, Path]]:
+    """Each with its path from the folder that all of them share."""
+    paths = [Path(os.path.normpath(path.absolute())) for path in paths]
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
+    files = [
+        f
+        for path in paths
+        for f in (files_under(path, IMAGE_SUFFIXES) if path.is_dir() else [path])
+    ]
+    files = [file for file in dict.fromkeys(files) if not file.name.endswith(DRAWN_SUFFIX)]
+    if not files:
+        raise AskboxError(f"{root} holds no images.")
+    return [(file.relative_to(root).as_posix(), file) for file in files]
+
+
+def _drawn(picture: Image.Image, found: Sequence[Detection], classes: list[str]) -> bytes:
+    pen, unit = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
+    for each in reversed(found):
+        colour = COLOURS[classes.index(each.label) % len(COLOURS)]
+        text, size = f"{each.label} {each.score:.2f}", 6 + 4 * unit
+        pen.rectangle(each.xyxy, outline=colour, width=unit + 1)
+        pen.rectangle(pen.textbbox(each.xyxy[:2], text, font_size=size), colour)
+        pen.text(each.xyxy[:2], text, "white", font_size=size)
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=90)
+    return jpeg.getvalue()

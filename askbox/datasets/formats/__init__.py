@@ -1,0 +1,1 @@
+"""One module for each dataset format, with its reader beside its writer."""

@@ -1,0 +1,109 @@
+"""Pascal VOC: `JPEGImages/`, `Annotations/` and `ImageSets/Main/`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from lxml import etree
+from lxml.builder import E
+
+from askbox.core.boxes import in_pixels
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.datasets.finder import ANY_TYPE, IMAGE_SUFFIXES, Finder, as_path, files_under
+from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file
+from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
+
+IMAGES = "JPEGImages"
+
+
+def read(path: Path, images: Path | None) -> Dataset:
+    path = path.absolute()
+    folder = path if path.is_dir() else path.parent
+    images = images or (folder.parent if folder.name.lower() == "annotations" else folder)
+    finder, dataset = Finder(files_under(images.absolute(), IMAGE_SUFFIXES)), Dataset()
+    for file in files_under(path, [".xml"]) if path.is_dir() else [path]:
+        root = _parse(file)
+        if root.tag != "annotation":
+            raise AskboxError(f"{file} is not a Pascal VOC file: it has no <annotation>.")
+        boxes = []
+        for each in root.iterfind("object"):
+            if not (name := each.findtext("name", "").strip()):
+                raise AskboxError(f"{file}, line {each.sourceline}: the object has no <name>.")
+            x0, y0, x1, y1 = (
+                _number(file, each, f"bndbox/{end}") for end in ("xmin", "ymin", "xmax", "ymax")
+            )
+            boxes.append((name, (x0 - 1, y0 - 1, x1, y1)))  # from 1, with both ends included
+        width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
+        try:  # <filename> is often stale, from before the files were renamed
+            named = file.name if finder.has(file) else root.findtext("filename", "").strip()
+            image = finder.find(as_path(as_path(named or file.name).stem + ANY_TYPE), near=file)
+        except UnreadableImage as error:
+            dataset.problems[file.name] = f"skipped: {error}"
+            continue
+        is_labelled = root.findtext("state") not in UNFINISHED
+        size_wh = (width, height) if min(width, height) > 0 else None
+        dataset.items.append(Item(image, boxes if is_labelled else None, size_wh))
+    return dataset
+
+
+def _parse(file: Path) -> etree._Element:
+    try:
+        root = etree.fromstring(read_file(file).lstrip(), etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise AskboxError(f"{file} is not valid XML: {error.msg}.") from error
+    if list(root.iter(etree.Entity)):
+        raise AskboxError(f"{file} uses entities of its own, which askbox does not expand.")
+    for tag in root.iter(etree.Element):
+        tag.tag = etree.QName(tag).localname.lower()
+    return root
+
+
+def _number(file: Path, parent: etree._Element, path: str, default: str = "") -> float:
+    text = parent.findtext(path, "").strip() or default
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise AskboxError(f"{file}, line {parent.sourceline}: {path} must be a number, not {text!r}.")
+
+
+def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
+    for entry in entries:
+        try:
+            annotation = _annotation(entry, categories)
+        except ValueError as error:
+            raise AskboxError(
+                f"Task {entry.image.id} has a name with a control character, which XML cannot hold."
+            ) from error
+        yield f"Annotations/{entry.stem}.xml", annotation
+        yield f"{IMAGES}/{entry.file_name}", None
+    listing = "".join(f"{entry.stem}\n" for entry in entries).encode()
+    yield from ((f"ImageSets/Main/{name}.txt", listing) for name in ("train", "trainval"))
+
+
+def _annotation(entry: Entry, categories: Sequence[Category]) -> bytes:
+    width, height = entry.size_wh
+    root = E.annotation(
+        E.folder(IMAGES),
+        E.filename(entry.file_name),
+        E.size(*_tags(width=width, height=height, depth=3)),
+        *_tags(segmented=0, state=entry.image.state, askbox_format=EXPORT_FORMAT),
+    )
+    for box, provenance in entry.image.boxes:
+        x0, y0, x1, y1 = map(round, in_pixels(box.xyxy, entry.size_wh))
+        # VOC counts pixels from 1, and a box includes both of its ends.
+        xmin, ymin = min(x0 + 1, width), min(y0 + 1, height)
+        name = categories[box.label or 0].name
+        root.append(
+            E.object(
+                *_tags(name=name, pose="Unspecified", truncated=0, difficult=0),
+                E.bndbox(*_tags(xmin=xmin, ymin=ymin, xmax=max(x1, xmin), ymax=max(y1, ymin))),
+                *_tags(**origin(box, provenance)),
+            )
+        )
+    return etree.tostring(root, encoding="utf-8", pretty_print=True)
+
+
+def _tags(**values: object) -> list[etree._Element]:
+    return [E(name, str(value)) for name, value in values.items()]

@@ -1,0 +1,103 @@
+"""A dataset on its way out, whatever its format."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from askbox.core.answers import Box, Provenance
+from askbox.core.errors import AskboxError
+from askbox.core.images import ImageSource
+from askbox.selectors.state import LoopState
+
+EXPORT_FORMAT = 1
+MAX_STEM_BYTES = 150
+PREDICTED = "predicted"  # an image's state, beside those of ImageState: the model completed it
+
+# A format's files by relative path; None stands for the image of that name. A reader must find a
+# valid dataset after each one of them.
+Files = Iterator[tuple[str, bytes | None]]
+
+
+class Format(StrEnum):
+    COCO = "coco"
+    YOLO = "yolo"
+    VOC = "voc"
+
+    @classmethod
+    def named(cls, name: str) -> "Format":
+        try:
+            return cls(name.strip().lower())
+        except ValueError:
+            raise AskboxError(f"The format must be coco, yolo or voc, not {name!r}.") from None
+
+
+class Category(NamedTuple):
+    id: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """A live project, or a file that Label Studio exported."""
+
+    name: str
+    loop_state: LoopState
+    categories: list[Category]  # by label
+    urls: Mapping[int, str]
+    problems: Mapping[int, str]  # by task id
+    images: ImageSource | None  # None: only the labels are written, with `sizes_wh`
+    sizes_wh: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    model: Path | None = None  # without one, a model is trained when it is needed
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    id: int
+    state: str
+    boxes: list[tuple[Box, Provenance]]  # each has a label
+
+
+@dataclass(frozen=True)
+class Entry:
+    image: LabelledImage
+    file_name: str
+    size_wh: tuple[int, int]
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.file_name).stem
+
+
+def origin(box: Box, provenance: Provenance) -> dict[str, str | float]:
+    """What every format records of where a box came from."""
+    is_made = provenance in (Provenance.CLICK, Provenance.PREDICTED)
+    return {"provenance": provenance, **({"confidence": round(box.score, 3)} if is_made else {})}
+
+
+def path_in(url: str) -> PurePosixPath:
+    """The file that a task's address names. It is empty for an inline image."""
+    if url.lower().startswith("data:"):
+        return PurePosixPath()
+    try:
+        parts = urlsplit(url.strip())
+    except ValueError:
+        return PurePosixPath()
+    path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]  # local files: ?d=path
+    return PurePosixPath(path.replace("\\", "/"))
+
+
+def without_upload_prefix(path: PurePosixPath) -> PurePosixPath:
+    """Label Studio puts eight hex digits before the name of an uploaded file."""
+    if "upload" not in path.parts[:-1]:
+        return path
+    return path.parent / re.sub(r"^[0-9a-f]{8}-(?=.)", "", path.name)
+
+
+def file_stem(image: int, url: str) -> str:
+    """The image's id keeps equal names apart, and nothing in the name can leave the folder."""
+    stem = re.sub(r"[^\w\-.]", "_", without_upload_prefix(path_in(url)).stem)
+    return f"{image}-{stem.encode()[:MAX_STEM_BYTES].decode(errors='ignore')}".rstrip("-.")

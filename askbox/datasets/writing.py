@@ -1,0 +1,189 @@
+"""Bringing a folder into line with a source. An export and a sync are the same work."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from askbox.core.answers import Box
+from askbox.core.boxes import LIKELY
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.images import content_digest
+from askbox.core.labels import ImageLabels
+from askbox.core.progress import Track, silently
+from askbox.datasets.folder import ExportFolder, Picture, export_folder
+from askbox.datasets.formats import coco, voc, yolo
+from askbox.datasets.merging import filled, is_complete, merged
+from askbox.datasets.pictures import check_shape, portable
+from askbox.datasets.source import Entry, Format, LabelledImage, Source, file_stem, path_in
+
+if TYPE_CHECKING:
+    from askbox.datasets.box_maker import BoxMaker
+
+FORMATS = {Format.COCO: coco, Format.YOLO: yolo, Format.VOC: voc}
+SAVE_SECONDS = 20  # a killed run loses this much work at most
+
+
+@dataclass(frozen=True)
+class Choices:
+    format: Format = Format.COCO
+    partial: bool = False
+    fill: bool = False
+    min_score: float = LIKELY
+    reread: bool = True  # False trusts that the image behind an address never changes
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_score <= 1:
+            raise AskboxError("The least score must be a number from 0 to 1.")
+
+
+@dataclass(frozen=True)
+class Exported:
+    images: int
+    boxes: dict[str, int]  # by provenance
+    left_out: int  # images with answers that were not written
+    problems: dict[int, str]  # by task id
+    written: int  # files
+    removed: int
+
+
+def write_dataset(source: Source, out: Path, choices: Choices, track: Track = silently) -> Exported:
+    loop_state, layout = source.loop_state, FORMATS[choices.format]
+    if choices.fill and not (loop_state.can_train and source.images):
+        raise AskboxError("Filling in needs a model, and so the images and some drawn boxes.")
+    holds = f"a {choices.format} export of {source.name}{'' if source.images else ', labels only'}"
+    with export_folder(out, holds) as folder:
+        writer = _Writer(source, folder, choices, track)
+        entries = writer.entries()
+        folder.manifest.made = writer.made
+        pictures = {e.image.id: folder.manifest.pictures.get(e.image.id) for e in entries}
+        folder.manifest.pictures = {image: each for image, each in pictures.items() if each}
+        digests = {picture.path: picture.digest for picture in folder.manifest.pictures.values()}
+        files = {
+            path: digests[path] if content is None else folder.stage(path, content)
+            for path, content in layout.files(entries, source.categories)
+            if content is not None or path in digests
+        }
+        written, removed = folder.commit(files)
+        (out / layout.IMAGES).mkdir(exist_ok=True)
+    boxes = Counter(provenance.value for entry in entries for _, provenance in entry.image.boxes)
+    left_out = loop_state.labels.keys() - {entry.image.id for entry in entries}
+    return Exported(len(entries), dict(boxes), len(left_out), writer.problems, written, removed)
+
+
+class _Writer:
+    def __init__(
+        self, source: Source, folder: ExportFolder, choices: Choices, track: Track
+    ) -> None:
+        self.source, self.folder, self.choices, self.track = source, folder, choices, track
+        self.problems = dict(source.problems)
+        self.made: dict[str, tuple[Box, ...]] = {}
+        self._stems: set[str] = set()
+        self._read: set[int] = set()
+
+    def entries(self) -> list[Entry]:
+        entries, saved = [], time.monotonic()
+        wanted = self.source.urls if self.choices.fill else self.source.loop_state.labels
+        for number in self.track(sorted(wanted), "Exporting images"):
+            try:
+                if image := self._labelled(number):
+                    entries.append(
+                        self._copied(image) if self.source.images else self._named(image)
+                    )
+            except UnreadableImage as error:
+                self.problems[number] = f"image skipped: {error}"
+            if time.monotonic() - saved > SAVE_SECONDS:
+                self.folder.save()
+                saved = time.monotonic()
+        return entries
+
+    def _labelled(self, number: int) -> LabelledImage | None:
+        loop_state, min_score = self.source.loop_state, self.choices.min_score
+        known = loop_state.labels.get(number, ImageLabels())
+        click_boxes: tuple[Box, ...] = ()
+        if known.clicks and loop_state.can_train and self.source.images:
+            click_boxes = self._once(number, known, lambda: self._maker.from_clicks(number))
+        elif known.clicks:
+            lacking = "the images" if loop_state.can_train else "some drawn boxes"
+            self.problems[number] = f"its clicks cannot become boxes without {lacking}"
+        image = merged(loop_state, number, click_boxes)
+        if is_complete(image):
+            return image
+        if self.choices.fill:
+            found = self._once(number, min_score, lambda: self._maker.predicted(number, min_score))
+            return filled(image, found, known.denied)
+        return image if self.choices.partial and image.boxes else None
+
+    @cached_property
+    def _maker(self) -> "BoxMaker":
+        from askbox.datasets.box_maker import BoxMaker  # drawn boxes need no PyTorch
+
+        return BoxMaker(self.source, self.track)
+
+    @cached_property
+    def _model_name(self) -> str:
+        model, loop_state = self.source.model, self.source.loop_state
+        trained = (model, model.stat().st_mtime) if model and model.exists() else loop_state.answers
+        return content_digest(
+            repr((trained, loop_state.classes, loop_state.settings.segmenter)).encode()
+        )
+
+    def _once(
+        self, image: int, given: object, make: Callable[[], tuple[Box, ...]]
+    ) -> tuple[Box, ...]:
+        shown = self._picture(image).digest  # read first, so that the model sees this version
+        key = content_digest(repr((self._model_name, shown, given)).encode())[:24]
+        earlier = self.folder.manifest.made
+        if key not in earlier:
+            earlier[key] = make()
+        self.made[key] = earlier[key]
+        return self.made[key]
+
+    def _copied(self, image: LabelledImage) -> Entry:
+        picture = self._picture(image.id)
+        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
+
+    def _picture(self, image: int) -> Picture:
+        folder, origin = self.folder, content_digest(self.source.urls[image].encode())[:20]
+        picture = folder.manifest.pictures.get(image)
+        if picture and not (picture.origin == origin and folder.holds(picture)):
+            picture = None
+        if picture is None or (self.choices.reread and image not in self._read):
+            self._read.add(image)
+            try:
+                picture = folder.manifest.pictures[image] = self._fetched(image, origin)
+            except UnreadableImage as error:
+                if picture is None:
+                    raise
+                self.problems[image] = f"the earlier copy of its image is kept: {error}"
+        return picture
+
+    def _fetched(self, image: int, origin: str) -> Picture:
+        assert self.source.images
+        form, url = self.choices.format, self.source.urls[image]
+        content, suffix, size_wh = portable(self.source.images.read(image), form is Format.VOC)
+        check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))
+        path = f"{FORMATS[form].IMAGES}/{file_stem(image, url)}{suffix}"
+        digest = self.folder.stage(path, content)
+        return Picture(
+            origin=origin, path=path, digest=digest, length=len(content), size_wh=size_wh
+        )
+
+    def _named(self, image: LabelledImage) -> Entry:
+        """Without images, the labels take the names that Label Studio knows the files by."""
+        if image.id not in self.source.sizes_wh:
+            raise UnreadableImage("the file does not give its size; add --images")
+        url = self.source.urls[image.id]
+        path = path_in(url)
+        is_plain = (
+            path.stem.strip(".") and path.name.isprintable() and len(path.name.encode()) < 200
+        )
+        name = path.name
+        if not is_plain or path.stem.casefold() in self._stems:
+            name = f"{file_stem(image.id, url)}{path.suffix if is_plain else '.jpg'}"
+            self.problems[image.id] = f"written as {name}, since its name is taken or unusable"
+        self._stems.add(PurePosixPath(name).stem.casefold())
+        return Entry(image, name, self.source.sizes_wh[image.id])

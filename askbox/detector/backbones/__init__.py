@@ -1,0 +1,1 @@
+"""The pretrained networks: an encoder, a proposer and a segmenter."""

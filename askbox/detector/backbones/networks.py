@@ -1,0 +1,70 @@
+"""The interfaces of the pretrained networks, and the ones that an installation uses."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from askbox.core.environment import SEGMENTER, Environment
+from askbox.detector.backbones.detr import DetrProposer
+from askbox.detector.backbones.dinov2 import Dinov2Encoder
+from askbox.detector.backbones.sam2 import Segmenter
+
+MAX_THREADS = 8
+
+
+class Backbone(Protocol):
+    name: str  # a Hugging Face model or a folder; it also keys the feature cache
+
+    @property
+    def network(self) -> object:
+        """Loaded on first use. Raises AskboxError where the weights cannot be had."""
+
+
+class Encoder(Backbone, Protocol):
+    """Turns pixels into a feature map."""
+
+    def map_size(self, size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
+        """The patches across and down, for an image of this many pixels."""
+
+    def encode(self, image: Image.Image, zoom: float) -> Tensor:
+        """(2, down, across, channels): the last layer, and a middle one that keeps textures."""
+
+
+class Proposer(Backbone, Protocol):
+    """Finds boxes around objects of any class."""
+
+    def propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
+        """Boxes (N, 4), as xyxy in fractions of the image, and their objectness (N,)."""
+
+
+@dataclass(frozen=True)
+class Networks:
+    encoder: Encoder
+    proposer: Proposer
+    segmenter: Segmenter
+
+    @classmethod
+    def named(cls, encoder: str, proposer: str, segmenter: str = SEGMENTER) -> Self:
+        return cls(Dinov2Encoder(encoder), DetrProposer(proposer), Segmenter(segmenter))
+
+    @classmethod
+    def of(cls, environment: Environment) -> Self:
+        """Also bounds the threads of this process. Small heads gain nothing from many."""
+        threads = environment.askbox_threads or min(torch.get_num_threads(), MAX_THREADS)
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return cls.named(
+            environment.askbox_encoder, environment.askbox_proposer, environment.askbox_segmenter
+        )
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.encoder.name, self.proposer.name
+
+    def load(self) -> Self:
+        """Loads the weights now, so that missing ones stop a command before anyone waits."""
+        _ = self.encoder.network, self.proposer.network
+        return self

@@ -1,0 +1,1 @@
+"""Frozen features of an image: computing, caching and pooling them."""

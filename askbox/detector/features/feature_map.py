@@ -1,0 +1,108 @@
+"""An image's patch features, made ready for pooling over points and boxes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from askbox.detector.features.store import Features
+
+COMPONENTS = 128  # principal components that are kept
+REDUCED = 64  # the leading components, for comparing patches
+BRIEF = 32  # the leading components, for describing surroundings
+
+
+class Projection(nn.Module):
+    """The project's own principal components of the patch features."""
+
+    centre: Tensor
+    basis: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(channels))
+        self.register_buffer("basis", torch.zeros(channels, COMPONENTS))
+
+    def fit(self, patches: Tensor) -> None:
+        """From (N, channels)."""
+        self.centre = patches.mean(0)
+        variances, directions = torch.linalg.eigh(torch.cov(patches.T))
+        # Half whitening: minor directions count for more, yet noise does not take over.
+        scales = variances[-COMPONENTS:].clamp(min=1e-3) ** 0.25
+        self.basis = (directions[:, -COMPONENTS:] / scales).flip(1)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    features: Features
+    components: Tensor  # (down, across, COMPONENTS)
+    class_map: Tensor  # (down, across, classes) from the PatchClassifier
+    fold: int  # the image's fold; only the members that never saw it may predict
+
+    @cached_property
+    def reduced(self) -> Tensor:
+        return self.components[..., :REDUCED]
+
+    @cached_property
+    def class_table(self) -> Tensor:
+        return summed_area_table(self.class_map)
+
+    @cached_property
+    def extent(self) -> Tensor:
+        """Patches across and down: multiplies fractions into patches."""
+        down, across, _ = self.reduced.shape
+        return self.reduced.new_tensor([across, down])
+
+    @cached_property
+    def points(self) -> Tensor:
+        """(patches, 2) the centre of each patch, row by row."""
+        down, across, _ = self.reduced.shape
+        yx = torch.cartesian_prod(torch.arange(down), torch.arange(across)).to(self.extent)
+        return (yx.flip(1) + 0.5) / self.extent
+
+    @cached_property
+    def full_table(self) -> Tensor:
+        return summed_area_table(self.features.patches)
+
+    @cached_property
+    def reduced_table(self) -> Tensor:
+        return summed_area_table(self.reduced)
+
+    def signature(self) -> Tensor:
+        """A unit vector of the image's coarse layout. Near-copies have nearly the same one."""
+        cells = functional.adaptive_avg_pool2d(self.reduced.permute(2, 0, 1), 6)
+        return functional.normalize(cells.flatten(), dim=0)
+
+
+def summed_area_table(patches: Tensor) -> Tensor:
+    return functional.pad(patches.cumsum(0).cumsum(1), (0, 0, 1, 0, 1, 0))
+
+
+def pool(table: Tensor, xyxy: Tensor, cuts: tuple[float, ...]) -> Tensor:
+    """Mean features in the cells between `cuts`, given in box sides: (N, rows, columns, channels).
+
+    The cost does not depend on a box's size. What lies outside the image counts as zero.
+    """
+    rows, columns, channels = table.shape
+    extent = table.new_tensor([columns - 1, rows - 1])
+    low, size = xyxy[:, None, :2] * extent, (xyxy[:, None, 2:] - xyxy[:, None, :2]) * extent
+    edges = low + size.clamp(min=0.25) * table.new_tensor(cuts)[:, None]  # (N, cuts, xy)
+    steps = edges.diff(dim=1)
+    edges = torch.minimum(edges.clamp(min=0), extent)
+    before = torch.minimum(edges.floor(), extent - 1)
+    (x, y), (fx, fy) = before.long().unbind(-1), (edges - before).unbind(-1)
+
+    corner = y[:, :, None] * columns + x[:, None, :]  # (N, cuts, cuts)
+    indices = corner[..., None] + corner.new_tensor([0, 1, columns, columns + 1])
+    wx, wy = torch.stack([1 - fx, fx], -1), torch.stack([1 - fy, fy], -1)
+    weights = wy[:, :, None, :, None] * wx[:, None, :, None, :]
+    sums = functional.embedding_bag(  # bilinear look-ups in one fused call
+        indices.view(-1, 4),
+        table.view(-1, channels),
+        per_sample_weights=weights.reshape(-1, 4),
+        mode="sum",
+    ).view(*corner.shape, channels)
+    areas = steps[:, :, None, 1] * steps[:, None, :, 0]
+    return sums.diff(dim=1).diff(dim=2) / areas[..., None]

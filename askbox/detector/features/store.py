@@ -1,0 +1,155 @@
+"""Frozen features, computed once per image and cached on disk by content."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from askbox.core.environment import Environment
+from askbox.core.images import ImageSource, content_digest, decode
+from askbox.detector.backbones.hub import device
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.cache import Tensors, read_entry, write_entry
+from askbox.detector.features.flips import Flip
+
+CACHE_FORMAT = 1
+LAYERS = ("", " textures")  # as their folders are told apart
+MIN_PROPOSED = 0.02  # objectness; most pretrained proposals are fainter, and only cost time
+MIN_PROPOSALS = 30
+
+
+@dataclass(frozen=True)
+class FeatureConfig:
+    """What to compute for each image of a project."""
+
+    zoom: float = 1.0
+    proposer: bool = False
+    textures: bool = False  # the encoder's middle layer, beside its last
+
+
+@dataclass(frozen=True)
+class Features:
+    patches: Tensor  # (down, across, channels)
+    size_wh: tuple[int, int]  # pixels of the upright image
+    xyxy: Tensor  # (N, 4) pretrained proposals; none unless the config asks for them
+    objectness: Tensor  # (N,)
+
+
+def compute_features(picture: Image.Image, networks: Networks, config: FeatureConfig) -> Features:
+    """An image's features, computed without the cache."""
+    layers = _encode(networks, config.zoom, Flip.NONE, picture)[: 1 + config.textures]
+    return _assemble(layers, _propose(networks, picture) if config.proposer else None, Flip.NONE)
+
+
+class FeatureStore:
+    """The features of one project's images, in a cache folder that projects share."""
+
+    def __init__(self, folder: Path, networks: Networks, images: ImageSource) -> None:
+        self.folder = folder / f"v{CACHE_FORMAT}"
+        self.networks = networks
+        self.images = images
+        self.max_bytes = 1e9 * Environment.load().askbox_cache_gb
+
+    def has(self, image: int, config: FeatureConfig) -> bool:
+        digest = self.images.digest(image)
+        return (
+            digest is not None
+            and all(
+                self._patches_path(digest, config.zoom, layer).exists()
+                for layer in range(1 + config.textures)
+            )
+            and (not config.proposer or self._boxes_path(digest).exists())
+        )
+
+    def get(self, image: int, config: FeatureConfig, flip: Flip = Flip.NONE) -> Features:
+        """Computes what the cache lacks. Raises UnreadableImage."""
+        read = cache(partial(self.images.read, image))
+        paths = [
+            partial(self._patches_path, zoom=config.zoom, layer=layer, flip=flip)
+            for layer in range(len(LAYERS))
+        ]
+
+        def encode(layer: int, picture: Image.Image) -> Tensors:
+            encoded = _encode(self.networks, config.zoom, flip, picture)
+            if layer == 0 and not config.proposer:  # textures are needed next, or may be
+                write_entry(paths[1](content_digest(read())), encoded[1], self.max_bytes)
+            return encoded[layer]
+
+        layers = [
+            self._cached(image, paths[layer], partial(encode, layer), read)
+            for layer in range(1 + config.textures)
+        ]
+        return _assemble(layers, self._proposed(image, read) if config.proposer else None, flip)
+
+    def boxes(self, image: int) -> tuple[Tensor, Tensor]:
+        """The pretrained proposals alone, and their objectness."""
+        proposed = self._proposed(image)
+        return proposed["xyxy"], proposed["objectness"]
+
+    def outlines(self, image: int, points: Sequence[tuple[float, float]]) -> tuple[Tensor, Tensor]:
+        """The segmenter's boxes and qualities for these points; empty without a segmenter."""
+        segmenter, prompt = self.networks.segmenter, content_digest(repr(points).encode())[:16]
+        found = self._cached(
+            image,
+            lambda digest: self._path(segmenter.name, f"{digest}-{prompt}"),
+            partial(segmenter.outlines, points=points),
+        )
+        if not found:
+            return torch.zeros(0), torch.zeros(0)
+        return found["xyxy"].to(device()), found["quality"].to(device())
+
+    def _proposed(self, image: int, read: Callable[[], bytes] | None = None) -> Tensors:
+        return self._cached(image, self._boxes_path, partial(_propose, self.networks), read)
+
+    def _cached(
+        self,
+        image: int,
+        path_of: Callable[[str], Path],
+        compute: Callable[[Image.Image], Tensors],
+        read: Callable[[], bytes] | None = None,
+    ) -> Tensors:
+        if (digest := self.images.digest(image)) and (tensors := read_entry(path_of(digest))):
+            return tensors
+        content = read() if read else self.images.read(image)
+        path = path_of(content_digest(content))
+        # Another image may have the same bytes.
+        if not (tensors := read_entry(path)) and (tensors := compute(decode(content))):
+            write_entry(path, tensors, self.max_bytes)
+        return tensors
+
+    def _patches_path(self, digest: str, zoom: float, layer: int, flip: Flip = Flip.NONE) -> Path:
+        name = f"{digest}-{flip.value}" if flip else digest
+        return self._path(f"{self.networks.encoder.name} zoom {zoom:g}{LAYERS[layer]}", name)
+
+    def _boxes_path(self, digest: str) -> Path:
+        return self._path(self.networks.proposer.name, digest)
+
+    def _path(self, network: str, name: str) -> Path:
+        return self.folder / content_digest(network.encode())[:12] / f"{name}.safetensors"
+
+
+def _encode(networks: Networks, zoom: float, flip: Flip, picture: Image.Image) -> list[Tensors]:
+    layers = networks.encoder.encode(flip.picture(picture), zoom)
+    return [{"patches": each.half(), "size_wh": torch.tensor(picture.size)} for each in layers]
+
+
+def _propose(networks: Networks, picture: Image.Image) -> Tensors:
+    xyxy, objectness = networks.proposer.propose(picture)
+    return {"xyxy": xyxy.contiguous(), "objectness": objectness.contiguous()}
+
+
+def _assemble(layers: list[Tensors], proposed: Tensors | None, flip: Flip) -> Features:
+    xyxy = proposed["xyxy"] if proposed else torch.zeros(0, 4)
+    objectness = proposed["objectness"] if proposed else torch.zeros(0)
+    likely = objectness >= MIN_PROPOSED
+    likely[objectness.argsort()[-MIN_PROPOSALS:]] = True
+    xyxy, objectness = xyxy[likely], objectness[likely]
+    if flip:
+        xyxy = torch.tensor([flip.xyxy(each) for each in xyxy.tolist()]).reshape(-1, 4)
+    width, height = layers[0]["size_wh"].tolist()
+    patches = torch.cat([each["patches"] for each in layers], -1).to(device()).float()
+    return Features(patches, (width, height), xyxy.to(device()), objectness.to(device()))

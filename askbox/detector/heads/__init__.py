@@ -1,0 +1,1 @@
+"""The small networks that are trained on frozen features."""

@@ -1,0 +1,68 @@
+"""A linear map from a patch to the classes whose boxes it lies in.
+
+Every patch of every box teaches it, so it learns an object's extent from far fewer boxes than the
+heads could. Both heads read its output.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from askbox.detector.geometry import UNKNOWN, labels_of, xyxy_of
+from askbox.detector.heads.ensemble import FOLDS, NO_FOLD
+from askbox.detector.heads.examples import Example
+
+RIDGE = 0.3  # of the features' mean variance
+PATCHES_PER_IMAGE = 300
+
+
+class PatchClassifier(nn.Module):
+    weights: Tensor
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        # One map without each fold, then one with all the data, which NO_FOLD indexes.
+        self.register_buffer("weights", torch.zeros(FOLDS + 1, channels + 1, classes))
+
+    def forward(self, patches: Tensor, fold: int) -> Tensor:
+        """(down, across, channels) to (down, across, classes), from 0 to 1."""
+        return (patches @ self.weights[fold, :-1] + self.weights[fold, -1]).clamp(0, 1)
+
+    def fit(self, images: Iterable[tuple[Tensor, Example]], generator: torch.Generator) -> None:
+        """Ridge regression, from each image's centred patches."""
+        _, inputs, classes = self.weights.shape
+        moments = self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
+        for patches, example in images:
+            targets = _coverage(patches, example, classes)
+            inside = targets.amax(1)
+            weights = inside + 0.3 * (1 - inside) * example.is_complete
+            chance = (weights * PATCHES_PER_IMAGE / weights.sum().clamp(min=1e-6)).clamp(max=1)
+            kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+            x = functional.pad(patches.flatten(0, 1)[kept], (0, 1), value=1)
+            weighted = x * (weights[kept] / chance[kept])[:, None]
+            moments[example.fold] += weighted.T @ torch.cat([x, targets[kept]], 1)
+        seen = moments.sum(0) - moments
+        seen[NO_FOLD] = moments.sum(0)
+        squares, products = seen.split([inputs, classes], dim=2)
+        penalty = RIDGE * squares.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).repeat(1, inputs)
+        penalty[:, -1] = 0
+        systems = zip(squares + torch.diag_embed(penalty + 1e-3), products, strict=True)
+        # One by one: MKL's batched solver fails once the number of threads has been set.
+        self.weights = torch.stack([torch.linalg.solve(a, b) for a, b in systems])
+
+
+def _coverage(patches: Tensor, example: Example, classes: int) -> Tensor:
+    """(patches, classes) the share of each patch that lies in a box of the class."""
+    down, across, _ = patches.shape
+    labels = labels_of(example.objects)
+    xyxy = xyxy_of(example.objects)[labels != UNKNOWN]
+
+    def along(count: int, low: Tensor, high: Tensor) -> Tensor:
+        start = torch.arange(count).to(low)[:, None]
+        return ((high * count - start).clamp(0, 1) - (low * count - start).clamp(0, 1)).clamp(min=0)
+
+    shares = along(down, xyxy[:, 1], xyxy[:, 3])[:, None] * along(across, xyxy[:, 0], xyxy[:, 2])
+    owners = torch.eye(classes).to(shares)[labels[labels != UNKNOWN]]
+    return (shares.flatten(0, 1) @ owners).clamp(max=1)

@@ -1,0 +1,186 @@
+"""The second stage: does a box fit an object, which class is it, and how should its sides move?
+
+A class's score is P(fits an object) x P(class | object). The first factor pools its evidence over
+all classes, and the product lets a "no" deny one class without making the box background.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import box_iou
+
+from askbox.core.answers import Provenance
+from askbox.core.boxes import RIGHT_IOU
+from askbox.detector.features.feature_map import BRIEF, FeatureMap, pool
+from askbox.detector.geometry import (
+    UNKNOWN,
+    best_of,
+    centres,
+    jitter,
+    labels_of,
+    sizes,
+    to_deltas,
+    xyxy_of,
+)
+from askbox.detector.heads import ensemble, proposals
+from askbox.detector.heads.classifier import Classifier, ClassSamples
+from askbox.detector.heads.ensemble import NO_FOLD, FoldEnsemble, Rows
+from askbox.detector.heads.examples import Example
+
+CUTS = (-0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25)  # 4 x 4 cells inside a box, and a ring around it
+LAYOUT_INPUTS = 9 * BRIEF + 36 + 36 + 7 + 3
+NEGATIVE_OVERLAP = (0.1, 0.4)  # with a confirmed box, for a NOP box to be trained as background
+GOOD_IOU = 0.8  # the fit's target rises from 0 at the top of NEGATIVE_OVERLAP to 1 here
+JITTERS = 12
+SIZE_EMPHASIS = 8.0  # to the classifier, against the channels
+DELTA_SCALE = 0.2
+
+# Columns of a training target.
+FIT, LABEL, DENIED, BOX_WEIGHT, DELTAS = 0, 1, 2, 3, slice(4, 8)
+
+
+class Head(nn.Module):
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.identity = channels + 2  # the leading inputs: what is inside a box, and its size
+        self.classifier = Classifier(self.identity, classes)
+        self.ensemble = FoldEnsemble(channels + LAYOUT_INPUTS, outputs=5)  # the fit and four deltas
+
+    def fit(self, images: list[Rows], objects: int, generator: torch.Generator) -> None:
+        """Trains both parts. `objects` is the number of distinct objects that the rows show."""
+        inputs = torch.cat([rows.inputs[:, : self.identity] for rows in images])
+        targets = torch.cat([rows.targets for rows in images])
+        weights = torch.cat([rows.weights for rows in images])
+        folds = torch.cat([torch.full_like(rows.weights, rows.fold) for rows in images])
+        labels = targets[:, LABEL].long()
+        # Most refused boxes show the right class and fit badly, so they would mislead here.
+        named = (labels != UNKNOWN) & (targets[:, DENIED] == 0)
+        weights = weights * objects / weights[named].sum()
+        samples = ClassSamples(*(each[named] for each in (inputs, labels, weights, folds)))
+        self.classifier.fit(samples, generator)
+
+        # A "no" counts against the fit only as far as the class was right.
+        for rows in images:
+            asked = (rows.targets[:, DENIED] > 0) & (rows.targets[:, LABEL] != UNKNOWN)
+            classes = self.classifier(rows.inputs[asked, : self.identity], NO_FOLD)
+            right = classes.gather(1, rows.targets[asked, LABEL, None].long())[:, 0]
+            rows.targets[asked, DENIED] = right.clamp(min=1e-3)
+        ensemble.fit(self.ensemble, images, _loss, generator)
+
+
+@dataclass(frozen=True)
+class RegionOutputs:
+    fit: Tensor  # (N,)
+    deltas: Tensor  # (N, 4)
+    classes: Tensor  # (N, classes), each row summing to 1
+
+
+def predict(head: Head, feature_map: FeatureMap, xyxy: Tensor) -> RegionOutputs:
+    inputs = describe(feature_map, xyxy)
+    outputs = head.ensemble.predict(inputs, feature_map.fold)
+    classes = head.classifier(inputs[:, : head.identity], feature_map.fold)
+    return RegionOutputs(outputs[:, 0].sigmoid(), outputs[:, 1:] * DELTA_SCALE, classes)
+
+
+def embed(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
+    """(N, REDUCED) unit vectors: what a box looks like, for finding its neighbours."""
+    return functional.normalize(pool(feature_map.reduced_table, xyxy, (0.0, 1.0))[:, 0, 0], dim=1)
+
+
+def identity(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
+    """(N, channels + 2) what tells a box's class: its inside and its size."""
+    inside = pool(feature_map.full_table, xyxy, (0.1, 0.9))[:, 0, 0]
+    return torch.cat([inside, SIZE_EMPHASIS * (sizes(xyxy) * feature_map.extent).log()], 1)
+
+
+def describe(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
+    """(N, inputs): what is inside each box, along its sides, and just beyond them."""
+    cells = pool(feature_map.reduced_table, xyxy, CUTS)  # (N, 6, 6, REDUCED)
+    core = cells[:, 2:4, 2:4].mean((1, 2))
+    likeness = (
+        functional.normalize(cells, dim=-1) * functional.normalize(core, dim=-1)[:, None, None]
+    )
+    rows, columns = cells[:, :, 1:5, :BRIEF].mean(2), cells[:, 1:5, :, :BRIEF].mean(1)
+    sides = [0, 1, 4, 5]
+    class_map = pool(feature_map.class_table, xyxy, CUTS)
+    label = class_map[:, 1:5, 1:5].sum((1, 2)).argmax(1)
+    log_size = (sizes(xyxy) * feature_map.extent).log()
+    pretrained = feature_map.features.xyxy, feature_map.features.objectness
+    parts = [
+        identity(feature_map, xyxy),
+        core[:, :BRIEF],
+        rows[:, sides].flatten(1),
+        columns[:, sides].flatten(1),
+        likeness.sum(-1).flatten(1),
+        class_map[torch.arange(len(xyxy)), :, :, label].flatten(1),
+        log_size.diff(dim=1),
+        ((xyxy - 0.5).abs() > 0.49).float(),  # touches the image's border
+        torch.stack([proposals.support(xyxy, *pretrained, power) for power in (1, 3, 9)], 1),
+    ]
+    return torch.cat(parts, 1)
+
+
+def sample(
+    feature_map: FeatureMap,
+    example: Example,
+    proposed: Tensor,
+    rarity: Tensor,
+    limit: int,
+    generator: torch.Generator,
+) -> Rows:
+    """About `limit` boxes: the proposals, jittered copies of the objects, and every denied box."""
+    objects = xyxy_of(example.objects)
+    xyxy = torch.cat([proposed, objects, jitter(objects, JITTERS, generator)])
+    targets, usable = assign(xyxy, example)
+    weights = torch.where(targets[:, FIT] > 0, rarity[targets[:, LABEL].long()], 1.0) * usable
+    weights[len(proposed) :] *= 0.5
+    chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
+    kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+
+    if example.flip:  # a flip may turn one class into another, as with arrows
+        targets[:, LABEL] = UNKNOWN
+
+    denials = targets.new_zeros(len(example.denied), targets.shape[1])
+    denials[:, LABEL], denials[:, DENIED] = labels_of(example.denied), 1
+    return Rows(
+        describe(feature_map, torch.cat([xyxy[kept], xyxy_of(example.denied)])),
+        torch.cat([targets[kept], denials]),
+        torch.cat([weights[kept] / chance[kept], torch.full_like(denials[:, 0], 3.0)]),
+        example.fold,
+    )
+
+
+def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
+    """Each box's targets (N, 8), and whether it may be trained on at all (N,)."""
+    objects = xyxy_of(example.objects)
+    overlap, owner = best_of(box_iou(xyxy, objects))
+    low, high = NEGATIVE_OVERLAP
+    targets = xyxy.new_zeros(len(xyxy), 8)
+    targets[:, FIT] = ((overlap - high) / (GOOD_IOU - high)).clamp(0, 1)
+    targets[:, LABEL] = UNKNOWN
+    if example.objects:
+        targets[:, LABEL] = torch.where(overlap > 0.5, labels_of(example.objects)[owner], UNKNOWN)
+        targets[:, BOX_WEIGHT] = (overlap > high) * example.box_weight
+        targets[:, DELTAS] = to_deltas(xyxy, objects[owner]) / DELTA_SCALE
+
+    usable = overlap > RIGHT_IOU
+    if example.provenance is Provenance.DRAWN:
+        usable[:] = True
+    elif example.provenance is Provenance.CLICK:
+        # A box centred on a click may be the right one, even where the click's own box differs.
+        offsets = (centres(xyxy)[:, None] - centres(objects)) / sizes(xyxy)[:, None]
+        usable |= ~(offsets.abs() < 0.1).all(-1).any(-1)
+    elif example.negatives:
+        usable |= example.negatives(xyxy) & (overlap >= low) & (overlap <= high)
+    return targets, usable
+
+
+def _loss(outputs: Tensor, targets: Tensor) -> Tensor:
+    fit = functional.binary_cross_entropy_with_logits(
+        outputs[..., 0], targets[:, FIT].expand(len(outputs), -1), reduction="none"
+    )
+    box = (outputs[..., 1:] - targets[:, DELTAS]).abs().mean(-1) * targets[:, BOX_WEIGHT]
+    denial = -torch.log(1 + 1e-6 - outputs[..., 0].sigmoid() * targets[:, DENIED])
+    return torch.where(targets[:, DENIED] > 0, denial, fit + box)

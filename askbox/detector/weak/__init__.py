@@ -1,0 +1,1 @@
+"""Learning from weak labels: boxes from clicks, and background from NOP."""

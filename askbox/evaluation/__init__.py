@@ -1,0 +1,1 @@
+"""Measuring a model and a dataset: mAP, validation, audits and advice on stopping."""

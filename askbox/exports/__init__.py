@@ -1,1 +1,0 @@
-"""Writing datasets, one module for each format."""

@@ -1,1 +1,0 @@
-"""Reading datasets, one module for each format."""

@@ -1,0 +1,107 @@
+"""The two kinds of job. Each holds all that it needs, and running one twice does no harm."""
+
+import time
+
+from pydantic import BaseModel, ConfigDict
+
+from askbox.core.answers import Ask
+from askbox.core.environment import Environment, feature_folder
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.progress import Track
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.detector.head_learner import HeadLearner
+from askbox.evaluation.stats import ValidationStats
+from askbox.evaluation.summary import RoundSummary
+from askbox.loop import fit, select, summarise
+from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.fetch import TaskImages
+from askbox.selectors.state import LoopState
+
+JOB_FORMAT = 2
+
+
+class Extraction(BaseModel):
+    """Features for the job's images in turn, as far as the time reaches."""
+
+    feature_config: FeatureConfig
+    seconds: float
+
+
+class Round(BaseModel):
+    loop_state: LoopState
+    categories: list[tuple[int, str]]
+    compute_at_most: int
+
+
+class Job(BaseModel):
+    format: int = JOB_FORMAT
+    networks: tuple[str, str]
+    urls: dict[int, str]
+    digests: dict[str, str] = {}
+    work: Extraction | Round
+
+
+class Trained(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    files: dict[str, bytes]  # the model's
+    asks: list[Ask]
+    stats: ValidationStats
+    hard_switch: bool
+    summary: RoundSummary
+
+
+class Outcome(BaseModel):
+    digests: dict[str, str] = {}
+    unreadable: dict[int, str] = {}
+    extracted: list[int] = []
+    trained: Trained | None = None
+    error: str | None = None  # from a worker; a job that runs here raises
+
+
+class Executor:
+    """Runs jobs in this process."""
+
+    def __init__(self, studio: Studio, environment: Environment, networks: Networks) -> None:
+        self.studio, self.environment, self.networks = studio, environment, networks
+
+    def execute(self, job: Job, track: Track) -> Outcome:
+        if (job.format, job.networks) != (JOB_FORMAT, self.networks.names):
+            raise AskboxError(
+                "It differs from the backend in its version, ASKBOX_ENCODER or ASKBOX_PROPOSER."
+            )
+        images = TaskImages(self.studio, self.environment.image_hosts, job.urls, job.digests)
+        store = FeatureStore(feature_folder(), self.networks, images)
+        if isinstance(job.work, Round):
+            outcome = _round(job.work, store, track)
+        else:
+            outcome = _extract(job.work, list(job.urls), store)
+        outcome.digests = images.found
+        return outcome
+
+
+def _extract(work: Extraction, images: list[int], store: FeatureStore) -> Outcome:
+    outcome, deadline = Outcome(), time.monotonic() + work.seconds
+    for image in images:
+        try:
+            store.get(image, work.feature_config)
+            outcome.extracted.append(image)
+        except UnreadableImage as error:
+            outcome.unreadable[image] = str(error)
+        if time.monotonic() > deadline:
+            break
+    return outcome
+
+
+def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
+    state = work.loop_state
+    fitted = fit(state, HeadLearner(store), track)
+    trained = Trained(
+        asks=select(state, fitted, track, work.compute_at_most),
+        files=fitted.model.files(work.categories),
+        stats=fitted.stats,
+        hard_switch=fitted.hard_switch,
+        summary=summarise(state, fitted),
+    )
+    return Outcome(unreadable=dict(fitted.model.unreadable), trained=trained)

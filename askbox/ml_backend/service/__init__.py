@@ -1,0 +1,1 @@
+"""Reconciling a project: reading its answers, running rounds and publishing the queue."""

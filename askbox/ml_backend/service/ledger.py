@@ -1,0 +1,119 @@
+"""One project's local records, in SQLite: a copy of its tasks, its rounds and its status."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from askbox.core.errors import AskboxError
+from askbox.evaluation.summary import RoundSummary
+from askbox.ml_backend.service.schedule import Learned
+from askbox.questions.results import Json
+
+LEDGER_FORMAT = 1
+SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS digests (image TEXT PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+PRAGMA user_version = {LEDGER_FORMAT};
+"""
+
+
+class RoundRecord(Learned, frozen=True):
+    number: int
+    map50: float | None
+    hard_switch: bool
+    predraw_from: float | None  # the score from which the model's boxes are worth showing
+    seconds: float  # to train, select and publish
+    error: float | None = None  # the standard error of map50
+
+    def __str__(self) -> str:
+        measured = (
+            "too few boxed images to validate"
+            if self.map50 is None
+            else f"validation mAP {self.map50:.1f}"
+        )
+        return f"round {self.number} published in {self.seconds:.0f} s; {measured}"
+
+
+class Ledger:
+    """Each call opens its own connection, so threads and processes can share a ledger."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "ledger.sqlite"
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
+                (found,) = db.execute("PRAGMA user_version").fetchone()
+                if found == 0:
+                    db.executescript(SCHEMA)
+                elif found != LEDGER_FORMAT:
+                    raise AskboxError(f"{self.path} was written by a newer askbox. Upgrade askbox.")
+                yield db
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            self.path.unlink(missing_ok=True)
+            raise AskboxError(
+                f"{self.path} was damaged. The next try rebuilds it from Label Studio."
+            ) from error
+
+    def note(self, name: str, default: Any = None) -> Any:
+        with self._transaction() as db:
+            row = db.execute("SELECT body FROM notes WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set_note(self, name: str, value: Any) -> None:
+        if self.note(name) != value:
+            with self._transaction() as db:
+                db.execute("REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
+
+    def tasks(self) -> list[Json]:
+        with self._transaction() as db:
+            return [
+                json.loads(body) for (body,) in db.execute("SELECT body FROM tasks ORDER BY id")
+            ]
+
+    def task_ids(self) -> set[int]:
+        with self._transaction() as db:
+            return {task for (task,) in db.execute("SELECT id FROM tasks")}
+
+    def update_tasks(self, changed: Iterable[Json] = (), deleted: Iterable[int] = ()) -> None:
+        """Gives the note "revision" a new value if anything differs."""
+        with self._transaction() as db:
+            db.executemany(
+                "INSERT INTO tasks VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
+                " WHERE body != excluded.body",
+                [(task["id"], json.dumps(task)) for task in changed],
+            )
+            db.executemany("DELETE FROM tasks WHERE id = ?", [(task,) for task in deleted])
+            if db.total_changes:
+                db.execute("REPLACE INTO notes VALUES ('revision', random())")
+
+    def rounds(self) -> list[RoundRecord]:
+        with self._transaction() as db:
+            rows = db.execute("SELECT body FROM rounds ORDER BY number").fetchall()
+        return [RoundRecord.model_validate_json(body) for (body,) in rows]
+
+    def add_round(self, record: RoundRecord) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "REPLACE INTO rounds VALUES (?, ?)", [record.number, record.model_dump_json()]
+            )
+
+    def summary(self) -> RoundSummary:
+        return RoundSummary.model_validate(self.note("insight", {}))
+
+    def digests(self) -> dict[str, str]:
+        with self._transaction() as db:
+            return dict(db.execute("SELECT image, digest FROM digests"))
+
+    def add_digests(self, digests: dict[str, str]) -> None:
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO digests VALUES (?, ?)", digests.items())

@@ -1,0 +1,113 @@
+"""Keeping one project going: a working queue, rounds when they are due, and features between."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from askbox.label_config.templates import wrap
+from askbox.ml_backend.jobs.dispatch import Dispatcher
+from askbox.ml_backend.service import metrics, schedule
+from askbox.ml_backend.service.cleanup import clean_up
+from askbox.ml_backend.service.ownership import Ownership
+from askbox.ml_backend.service.prefetch import Prefetcher
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.publish import needs_repair, repair
+from askbox.ml_backend.service.queue import Queue
+from askbox.ml_backend.service.rounds import train_and_publish
+from askbox.ml_backend.service.status import report_activity
+from askbox.selectors.state import LoopState
+
+FIRST_OBSERVED = 24  # a round waits for this many images' features, and no more
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300  # after a round has failed
+
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    """Unwinds a round when the backend shuts down."""
+
+
+class ProjectReconciler:
+    """Times are monotonic."""
+
+    def __init__(self, project: Project, dispatcher: Dispatcher, stopping: threading.Event) -> None:
+        self.project, self.dispatcher, self.stopping = project, dispatcher, stopping
+        self.ownership, self.prefetcher = Ownership(project), Prefetcher(project, dispatcher)
+        self.extra_params: object = None  # as Label Studio last sent them
+        self.settings_edited = True
+        self.is_requested = False  # by Start Training
+        self.due_since: float | None = None
+        self.failures = 0  # of rounds, in a row
+        self._fingerprint, self._changed_at = "", time.monotonic()
+        self._retry_at = self._reported_at = 0.0
+
+    def step(self) -> bool:
+        """Returns whether features are still missing. Raises Timeout while a command is at work."""
+        project = self.project
+        with project.lock("queue").acquire(blocking=False):
+            project.reload()
+            if not project.is_connected:
+                return False
+            project.sync()
+            if not self.ownership.holds(time.monotonic() - self._changed_at, self.is_requested):
+                self._notice(project.loop_state())
+                self.failures, self.due_since = 0, None
+                report_activity(project, "Standing by: another backend runs this project")
+                return False
+            config = project.fields["label_config"]
+            if wrap(config, project.connected_state()) != config:
+                project.change_state(lambda state: state)  # the classes were edited
+            if self.settings_edited:  # they decide when the next round is due
+                self.settings_edited = False
+                if problem := project.adopt_extra_params():
+                    project.log.warning("%s", problem)
+            if needs_repair(project):
+                repair(project)
+            if self._wants_round(self._notice(project.loop_state())):
+                self._train()
+        waiting = 0 if self.stopping.is_set() else self.prefetcher.step(self._track)
+        activity = f"Computing features ({waiting} to go)" if waiting else "Waiting for answers"
+        report_activity(project, activity)
+        return waiting > 0
+
+    def _notice(self, loop_state: LoopState) -> LoopState:
+        if (fingerprint := schedule.fingerprint(loop_state)) != self._fingerprint:
+            self._fingerprint, self._changed_at = fingerprint, time.monotonic()
+        metrics.measure(self.project, loop_state)
+        return loop_state
+
+    def _wants_round(self, loop_state: LoopState) -> bool:
+        project, now = self.project, time.monotonic()
+        if self.is_requested:
+            return True
+        rounds, queued = project.ledger.rounds(), len(Queue.of(project).remaining(project))
+        quiet = now - self._changed_at
+        is_due = schedule.is_due(loop_state, rounds[-1] if rounds else None, queued, quiet)
+        if now < self._retry_at or not is_due:
+            self.failures *= now < self._retry_at
+            self.due_since = None
+            return False
+        self.due_since = self.due_since or now
+        return quiet >= schedule.QUIET_SECONDS or now - self.due_since >= schedule.MAX_DELAY_SECONDS
+
+    def _train(self) -> None:
+        self.is_requested, self.due_since = False, None
+        try:
+            record = train_and_publish(self.project, self.dispatcher, self._track, FIRST_OBSERVED)
+        except Exception:  # a failure that repeats must not keep the processor busy
+            pause = min(FIRST_RETRY_SECONDS * 2**self.failures, LAST_RETRY_SECONDS)
+            self.failures, self._retry_at = self.failures + 1, time.monotonic() + pause
+            raise
+        self.failures, self._retry_at = 0, 0.0
+        self.project.log.info("%s", record)
+        clean_up(self.project)
+
+    def _track(self, items: Sequence[T], description: str, /) -> Iterator[T]:
+        for done, item in enumerate(items):
+            if self.stopping.is_set():
+                raise Stopped
+            if time.monotonic() - self._reported_at > 1:
+                report_activity(self.project, f"{description} ({done} of {len(items)})")
+                self._reported_at = time.monotonic()
+            yield item

@@ -1,0 +1,98 @@
+"""Running the loop for a live project."""
+
+import time
+
+from askbox.core.environment import feature_folder
+from askbox.core.errors import AskboxError
+from askbox.core.progress import Track
+from askbox.detector.backbones.networks import Networks
+from askbox.detector.features.store import FeatureStore
+from askbox.detector.model import Model
+from askbox.detector.storage import save_model, usable_model
+from askbox.label_config.templates import categories
+from askbox.ml_backend.jobs.dispatch import Dispatcher
+from askbox.ml_backend.jobs.kinds import Executor, Job, Round
+from askbox.ml_backend.service.cleanup import clean_up
+from askbox.ml_backend.service.ledger import RoundRecord
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.publish import publish
+from askbox.ml_backend.service.queue import Version, latest_version
+from askbox.ml_backend.service.schedule import Learned
+from askbox.selectors.observation import MIN_OBSERVED
+
+
+def feature_store(project: Project, networks: Networks) -> FeatureStore:
+    return FeatureStore(feature_folder(), networks, project.images)
+
+
+def latest_model(project: Project, networks: Networks) -> Model | None:
+    return usable_model(project.latest_model_folder(), project.interface.classes, networks)
+
+
+def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord:
+    dispatcher = Dispatcher(Executor(project.studio, project.environment, networks))
+    with project.in_charge():
+        record = train_and_publish(project, dispatcher, track, MIN_OBSERVED)
+        clean_up(project)
+    return record
+
+
+def train_and_publish(
+    project: Project, dispatcher: Dispatcher, track: Track, compute_at_most: int
+) -> RoundRecord:
+    """The caller holds the project's "queue" lock."""
+    started = time.monotonic()
+    project.reload()
+    project.adopt_extra_params()
+    project.change_state(lambda state: state)
+    project.sync()
+    owner, published = project.connected_state().owner, latest_version(project) or Version(0)
+    numbers = [record.number for record in project.ledger.rounds()]
+    loop_state = project.loop_state(max([published.round, *numbers]) + 1)
+    job = Job(
+        networks=dispatcher.here.networks.names,
+        urls=project.work.urls,
+        digests=project.ledger.digests(),
+        work=Round(
+            loop_state=loop_state, categories=_categories(project), compute_at_most=compute_at_most
+        ),
+    )
+    (outcome,) = dispatcher.run([job], track)
+    trained = outcome.trained
+    assert trained
+    project.add_digests(outcome.digests)
+    project.report_unreadable(outcome.unreadable)
+
+    project.reload()
+    if project.connected_state().owner != owner:
+        raise AskboxError("Another backend took the project over, so this round was dropped.")
+    if project.interface.classes != loop_state.classes:
+        return train_and_publish(project, dispatcher, track, compute_at_most)
+    save_model(trained.files, project.model_folder(loop_state.round))
+    if trained.hard_switch and not loop_state.settings.hard_switch:
+        project.change_state(lambda state: state.with_settings({"hard_switch": True}))
+        project.log.info("the hard switch fired, so box tasks replace click tasks")
+    project.sync()
+    clicked = {image for image, each in loop_state.labels.items() if each.clicks is not None}
+    publish(project, trained.asks, Version(loop_state.round), track, clicked)
+
+    stats = trained.stats
+    record = RoundRecord(
+        **Learned.of(loop_state).model_dump(),
+        number=loop_state.round,
+        map50=stats.map50,
+        hard_switch=trained.hard_switch,
+        predraw_from=trained.summary.predraw_from,
+        seconds=time.monotonic() - started,
+        error=stats.error,
+    )
+    project.ledger.set_note("insight", trained.summary.model_dump())
+    project.ledger.add_round(record)
+    return record
+
+
+def _categories(project: Project) -> list[tuple[int, str]]:
+    try:
+        return categories(project.fields["label_config"])
+    except AskboxError:  # clashing ids stop an export, but need not stop the training
+        return list(enumerate(project.interface.titles))

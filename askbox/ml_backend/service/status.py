@@ -1,0 +1,104 @@
+"""Where a project stands."""
+
+import time
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from askbox.core.answers import Kind
+from askbox.core.labels import ImageState
+from askbox.evaluation.audit import describe_audit
+from askbox.evaluation.stopping import stopping_advice
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.queue import Queue, Version
+from askbox.ml_backend.service.registration import address_file
+
+HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
+
+
+@dataclass(frozen=True)
+class Status:
+    project: int
+    title: str
+    connected: bool
+    round: int
+    model_version: str | None
+    stage: str
+    answers: dict[str, int]  # by kind; a grid counts as its tiles
+    queued: dict[str, int]
+    images: dict[str, int]  # by how far they are labelled
+    human_hours: float
+    costs: dict[str, float]  # seconds per action
+    validation_map: float | None  # percent, at IoU 0.5
+    validation_error: float | None  # its standard error
+    reason: str | None  # for the kind of task
+    outlook: str | None
+    hours_left: float | None  # under the dataset goal
+    audit: str | None
+    dashboard: str | None
+    model: str | None  # the latest one's folder
+    round_seconds: float | None
+    hard_switch: bool
+    settings: dict[str, Any]
+    settings_error: str | None
+    activity: str | None  # None when no backend is running
+    last_error: str | None
+    problems: dict[int, str]  # by task id
+
+
+def report_activity(project: Project, activity: str | None) -> None:
+    project.ledger.set_note("activity", [activity, time.time() // 30 * 30])
+
+
+def read_status(project: Project) -> Status:
+    if project.is_connected:
+        project.adopt_extra_params()
+    project.sync()
+    return status_of(project)
+
+
+def status_of(project: Project) -> Status:
+    """As of the last sync."""
+    loop_state, rounds = project.loop_state(), project.ledger.rounds()
+    last, version = rounds[-1] if rounds else None, Version.parse(project.fields["model_version"])
+    activity, reported_at = project.ledger.note("activity", [None, 0])
+
+    stage = "learning"
+    if loop_state.is_teaching:
+        boxed = sum(len(each.drawn or ()) for each in loop_state.labels.values())
+        stage = f"teaching ({boxed} of {loop_state.settings.teach_objects} objects)"
+    answers = Counter(answer.kind for answer in loop_state.answers)
+    asks = Queue.of(project).remaining(project).values()
+    queued = Counter(part.kind for ask in asks for part in ask.parts)
+    summary, hours = project.ledger.summary(), loop_state.seconds / 3600
+    curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
+    backend = address_file(project.studio)
+    images = Counter(loop_state.state_of(image) for image in project.work.urls)
+    return Status(
+        project=project.id,
+        title=project.fields["title"],
+        connected=project.is_connected,
+        round=max(last.number if last else 0, version.round if version else 0),
+        model_version=project.fields["model_version"] or None,
+        stage=stage if project.is_connected else "not connected",
+        answers={kind.value: answers[kind] for kind in Kind},
+        queued={kind.value: queued[kind] for kind in Kind},
+        images={each.value: images[each] for each in ImageState},
+        human_hours=round(hours, 3),
+        costs={name: round(seconds, 1) for name, seconds in asdict(loop_state.costs).items()},
+        validation_map=last.map50 if last else None,
+        validation_error=last.error if last and last.map50 is not None else None,
+        reason=summary.reason,
+        outlook=stopping_advice(loop_state.settings, hours, curve, (last and last.error) or 0),
+        hours_left=summary.hours_left,
+        audit=describe_audit(loop_state),
+        dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
+        model=str(project.model_folder(last.number)) if last else None,
+        round_seconds=round(last.seconds, 1) if last else None,
+        hard_switch=loop_state.settings.hard_switch,
+        settings=loop_state.settings.model_dump(),
+        settings_error=project.ledger.note("settings_error"),
+        activity=activity if time.time() - reported_at < HEARTBEAT_SECONDS else None,
+        last_error=project.ledger.note("last_error"),
+        problems={**project.work.problems, **project.unreadable()},
+    )

@@ -1,0 +1,1 @@
+"""The kinds of question. Each module holds one's template, task, reading and price."""

@@ -1,0 +1,34 @@
+"""The task sources that ask for boxes or clicks on new images."""
+
+from collections.abc import Sequence
+
+from askbox.core.answers import Ask, Kind
+from askbox.core.sampling import shuffled
+from askbox.selectors.context import SelectionContext
+
+
+class RandomImages:
+    """Empty box tasks on random images. The model has no say, so no image is scored."""
+
+    def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
+        return context.state.teaching_queue(context.allocation.queue_length)
+
+
+class RankedImages:
+    """The head of the ranking. While few features are ready, random images fill the queue."""
+
+    def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
+        state, allocation = context.state, context.allocation
+        ranked = [image for image in context.ranking if image not in state.skipped_images]
+        asks = [self._task(context, image) for image in ranked[: allocation.queue_length]]
+        taken = {*ranked, *context.model.unreadable, *state.skipped_images}
+        unseen = shuffled(set(state.incomplete) - taken, state.settings.seed)
+        room = allocation.queue_length - len(asks)
+        return asks + [Ask(allocation.image_kind, image) for image in unseen[:room]]
+
+    def _task(self, context: SelectionContext, image: int) -> Ask:
+        kind, predrawing = context.allocation.image_kind, context.allocation.predrawing
+        if kind is not Kind.BOXES or predrawing is None:
+            return Ask(kind, image)
+        found = context.observed.found[image].confident(predrawing.min_score)
+        return Ask(kind, image, context.model.calibrated(found))

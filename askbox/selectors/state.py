@@ -1,0 +1,65 @@
+"""The input of a round: the labels, the open tasks and the human time so far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from askbox.core.answers import Answer, Ask, Kind
+from askbox.core.costs import PROFILES, Costs
+from askbox.core.labels import ProjectLabels
+from askbox.core.sampling import shuffled
+from askbox.questions.pricing import measured_costs, price, time_spent
+
+TEACHING_QUEUE = 100  # images
+ROUND_SHARE = 0.3  # of the human time so far
+SHORTEST_ROUND, LONGEST_ROUND = 120, 1200  # seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopState(ProjectLabels):
+    round: int = 0  # the one to compute; round 0 has no model
+    pending: Sequence[Ask] = ()  # questions and follow-up box tasks that await an answer
+    curve: Sequence[tuple[float, float]] = ()  # (human seconds, validation mAP) of earlier rounds
+    overruled: Sequence[Answer] = ()  # by another annotator's; their time counts all the same
+
+    @cached_property
+    def seconds(self) -> float:
+        """Human time so far."""
+        return self.seconds_at(PROFILES[self.settings.profile])
+
+    def seconds_at(self, costs: Costs) -> float:
+        """Human time so far, with these prices for the answers that were not timed."""
+        count = time_spent if self.settings.measure_costs else price
+        return sum(count(answer, costs) for answer in (*self.answers, *self.overruled))
+
+    @cached_property
+    def costs(self) -> Costs:
+        """The seconds that each action takes this team."""
+        profile = PROFILES[self.settings.profile]
+        if not self.settings.measure_costs:
+            return profile
+        return measured_costs([*self.overruled, *self.answers], profile)
+
+    @property
+    def round_seconds(self) -> float:
+        """Human time until the next training. A young model improves fast, so it retrains often."""
+        if self.settings.round_minutes is not None:
+            return 60 * self.settings.round_minutes
+        return min(max(ROUND_SHARE * self.seconds, SHORTEST_ROUND), LONGEST_ROUND)
+
+    @cached_property
+    def sent_back(self) -> set[int]:
+        """The images that came back for boxes, and whose box task waits or was skipped."""
+        return {ask.image for ask in (*self.pending, *self.skipped) if ask.kind is Kind.BOXES}
+
+    @property
+    def is_teaching(self) -> bool:
+        """True until enough objects are boxed for a first model, or no image is left to box."""
+        boxed = sum(len(each.drawn or ()) for each in self.labels.values())
+        left = set(self.incomplete) - self.skipped_images
+        return boxed < self.settings.teach_objects and bool(left)
+
+    def teaching_queue(self, length: int = TEACHING_QUEUE) -> list[Ask]:
+        """Box tasks on random images."""
+        images = shuffled(set(self.incomplete) - self.skipped_images, self.settings.seed)
+        return [Ask(Kind.BOXES, image) for image in images[:length]]

@@ -1,1 +1,0 @@
-"""A local Label Studio for `askbox up`."""

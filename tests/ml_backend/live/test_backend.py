@@ -1,0 +1,166 @@
+"""`askbox serve` against a real Label Studio."""
+
+import shutil
+
+import httpx
+
+from askbox.core.answers import Kind
+from askbox.label_config.templates import with_classes
+from askbox.ml_backend.service.queue import Queue
+from benchmarks import api_annotator
+from tests.commands import askbox, refusal
+from tests.ml_backend.live.support import eventually, rounds, running, status
+
+QUESTIONS = ("policy=toa", "round_minutes=0.2", "grid=false")
+NO_MORE_QUESTIONS = ("policy=boxes", "round_minutes=600")
+
+
+def two_polls(project, other):
+    """Waits until the worker has looked at `project` again: it repairs `other` twice meanwhile."""
+    for _ in range(2):
+        other.update(sampling="Sequential sampling")
+        eventually(lambda: other.reload() or other.fields["sampling"] == "Uncertainty sampling")
+
+
+def test_protocol_settings_and_several_projects(site):
+    url = site.serve()
+    project, other = site.project(), site.project(images=6)
+    for each in (project, other, project):
+        askbox("connect", each.id)
+    (backend,) = project.backends()
+    assert (backend["url"], backend["readable_state"]) == (url, "Connected")
+    assert len(site.studio.call("GET", "webhooks/", project=project.id)) == 1
+
+    def edit_model_settings(text):
+        site.studio.call(
+            "PATCH",
+            f"ml/{backend['id']}",
+            {"url": url, "project": project.id, "extra_params": text},
+        )
+
+    edit_model_settings('{"gamma": 0.4, "teach_objects": 5}')
+    eventually(lambda: project.reload() or project.state.settings.gamma == 0.4, "the edit")
+    edit_model_settings('{"gamma": 4, "teach_objects": 6}')
+    now = status(project)
+    assert (now["settings"]["gamma"], now["settings"]["teach_objects"]) == (0.4, 5)
+    assert "gamma must be a number from 0 to 1" in now["settings_error"]
+    assert "delta must be a number from 0 to 1" in refusal(
+        "settings", project.id, "gamma=0", "delta=-1"
+    )
+    assert status(other)["settings"]["teach_objects"] == 12
+
+    # A burst of answers, repeated webhooks and an unrelated edit cause one training.
+    edit_model_settings('{"teach_objects": 5, "policy": "correct"}')
+    site.teach(project, images=5)
+    eventually(lambda: rounds(project), "the first round")
+    for _ in range(5):
+        httpx.post(f"{url}/webhook", json={"action": "ANNOTATION_CREATED"}).raise_for_status()
+    project.update(title="renamed")
+    two_polls(project, other)
+    assert (rounds(project), rounds(other)) == (1, 0)
+    first = site.annotator(project).next()
+    assert (first.ask.kind, first.prediction["model_version"]) == (Kind.BOXES, "askbox-1")
+    assert first.ask.boxes
+
+    site.studio.call("POST", f"ml/{backend['id']}/train", {})
+    eventually(lambda: rounds(project) == 2, "Start Training")
+
+    # Label Studio asks for a prediction when someone opens a task that has none.
+    address = project.work.urls[first.task] + "&again"
+    added = site.studio.call("POST", "tasks/", {"project": project.id, "data": {"image": address}})
+    two_polls(project, other)
+    (prediction,) = site.studio.call("GET", f"tasks/{added['id']}/")["predictions"]
+    assert (prediction["model_version"], prediction["score"]) == ("askbox-2", 1)
+    assert all(0 < each["score"] <= 1 for each in prediction["result"]) and prediction["result"]
+
+    assert "FAIL" not in askbox("doctor", project.id).stdout
+    askbox("disconnect", other.id)
+    assert other.backends() == site.studio.call("GET", "webhooks/", project=other.id) == []
+
+
+def test_the_doctor_names_each_fix(site):
+    project = site.project(images=1)
+    with running("serve", "--port", 0, until="listening"):
+        askbox("connect", project.id)
+    (webhook,) = site.studio.call("GET", "webhooks/", project=project.id)
+    site.studio.call("PATCH", f"webhooks/{webhook['id']}/", {"is_active": False})
+    project.update(sampling="Sequential sampling", model_version="")
+    site.studio.call("POST", f"projects/{project.id}/import", [{"image": "/data/gone.jpg"}])
+    lines = askbox("doctor", ok=False).stdout.splitlines()
+    failed = dict(line.split(": ", 2)[1:] for line in lines if line.startswith("FAIL"))
+    assert list(failed) == [
+        *("sampling", "model version", "images", "backend", "Label Studio to askbox", "webhook")
+    ]
+    assert all("`askbox " in fix or "Settings" in fix for fix in failed.values())
+
+
+def test_polling_alone_with_the_network_guard_on(guarded_site):
+    site = guarded_site
+    project = site.project()
+    site.serve()
+    assert "network guard" in askbox("connect", project.id).stderr
+    assert project.backends() == []
+    askbox("settings", project.id, "teach_objects=5", *QUESTIONS)
+    person = site.teach(project)
+    eventually(lambda: rounds(project), "the first round")
+    askbox("settings", project.id, *NO_MORE_QUESTIONS)
+
+    # Two annotators share the ranking, and never a task.
+    project.sync()
+    ranked = list(Queue.of(project).remaining(project))
+    colleague = site.annotator(project, user=api_annotator.colleague(site.studio))
+    for turn in (0, 2):
+        mine, theirs = person.next(), colleague.next()
+        assert [mine.task, theirs.task] == ranked[turn : turn + 2]
+        person.submit(mine)
+        colleague.submit(theirs)
+
+    # A question that is open, or skipped, or whose answer was deleted, keeps its template.
+    person.skip(person.next())
+    still_open = person.next()
+    assert still_open.ask.kind.is_question
+    askbox("train", project.id)
+    person.submit(still_open)
+    (annotation,) = site.studio.call("GET", f"tasks/{ranked[0]}/annotations/")
+    site.studio.call("DELETE", f"annotations/{annotation['id']}/")
+    eventually(lambda: ranked[0] in Queue.of(project).asks, "the reopened question")
+    served = set()
+    while task := colleague.next():  # it raises if a question opens as anything else
+        served.add(task.task)
+        colleague.skip(task)
+    assert {ranked[0], ranked[4]} <= served
+
+
+def test_the_project_survives_changes_behind_its_back(site, home):
+    project = site.project(images=24)
+    askbox("connect", project.id)
+    askbox("settings", project.id, "teach_objects=5", *QUESTIONS, "gamma=0.3")
+    person = site.teach(project)
+    site.studio.call(
+        "POST", f"projects/{project.id}/import", [{"image": "/data/local-files/?d=gone.jpg"}]
+    )
+    assert "image skipped" in askbox("train", project.id).stderr
+    person.submit(person.next())
+    before = status(project)
+    assert list(before["problems"].values()) == ["its server answered 404"]
+
+    shutil.rmtree(home / "projects")
+    after = status(project)
+    assert [after[key] for key in ("answers", "settings", "round")] == [
+        before[key] for key in ("answers", "settings", "round")
+    ]
+
+    project.sync()
+    site.studio.call("DELETE", f"tasks/{project.work.answers[0].image}/")
+    assert status(project)["answers"]["boxes"] == 3
+
+    project.reload()
+    project.update(label_config=with_classes(project.fields["label_config"], ["star"]))
+    site.studio.call(
+        "DELETE", f"projects/{project.id}/model-versions/", {"model_version": "askbox-1"}
+    )
+    site.serve()
+    eventually(lambda: rounds(project), "a new round")
+    project.reload()
+    assert project.fields["label_config"].count('value="star"') == 3
+    assert person.next().ask.kind.is_question

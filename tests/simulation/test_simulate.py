@@ -1,0 +1,145 @@
+"""`askbox simulate`, its inputs and its figures."""
+
+import json
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from typer.testing import CliRunner
+
+from askbox.cli import app
+from askbox.core.answers import Ask, Box, Kind
+from askbox.core.errors import AskboxError
+from askbox.core.progress import silently
+from askbox.core.settings import Settings
+from askbox.evaluation.metrics import log_average_miss_rate
+from askbox.simulation.annotator import CarelessAnnotator
+from askbox.simulation.curves import Curve, describe_t90
+from askbox.simulation.dataset import load_dataset
+from askbox.simulation.experiment import Experiment, read_runs
+from askbox.simulation.runner import Budget
+from askbox.simulation.sample import write_sample
+
+NAME = "<script>$x$"
+OPTIONS = ("--hours", 0.2, "--rounds", 3, "--set", "teach_objects=8", "--set", "mirror=false")
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dataset")
+    for name, count in (("pool", 30), ("test", 12)):
+        path = write_sample(folder, name, count, (336, 252))
+        path.write_text(path.read_text().replace("circle", NAME))
+    return folder
+
+
+def simulate(*arguments):
+    done = CliRunner().invoke(app, ["simulate", *map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+@pytest.fixture(scope="module")
+def out(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("out")
+    simulate(dataset, "--out", folder, "--policy", "AUTO", "--policy", "boxes,full", *OPTIONS)
+    return folder
+
+
+def last_round(out, policy):
+    return [r for r in json.loads((out / "results.json").read_text()) if r["policy"] == policy][-1]
+
+
+def test_auto_learns_from_more_images_than_boxes_does_in_the_same_time(out):
+    auto, boxes, full = (last_round(out, policy) for policy in ("auto", "boxes", "full"))
+    assert max(auto["hours"], boxes["hours"]) <= 0.2 < full["hours"]
+    assert full["eltr"] == pytest.approx(1)
+    assert auto["map50"] > 0.9 * full["map50"] > 85
+    assert sum(auto["answers"].values()) > 2 * boxes["answers"]["boxes"]
+
+
+def test_pycocotools_finds_the_same_accuracy_in_the_detections(out, dataset):
+    result, truth = last_round(out, "auto"), COCO(dataset / "test.json")
+    evaluation = COCOeval(truth, truth.loadRes(str(out / result["detections"])), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert 100 * evaluation.stats[:2] == pytest.approx([result["map"], result["map50"]], abs=0.2)
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(out):
+    page = (out / "report.html").read_text()
+    assert "&lt;script&gt;$x$" in page and "T90, hours" in page
+    assert "<script" not in page and "http" not in page.split("base64,")[0]
+
+
+def test_an_interrupted_run_ends_as_an_unbroken_one(out, dataset, networks, home, tmp_path):
+    pool, test = load_dataset(dataset, hold_out=False, only=None)
+    settings = Settings(teach_objects=8, mirror=False)
+    experiment = Experiment(tmp_path, pool, test, settings, 0, networks, home / "features")
+    rounds = experiment.run("auto", 0, Budget(0.2, 3), silently)
+    assert [each.round for each in islice(rounds, 1)] == [1]
+    rounds.close()
+    assert [each.round for each in experiment.run("auto", 0, Budget(0.2, 3), silently)] == [2, 3]
+    assert read_runs(tmp_path)[0].results == read_runs(out)[0].results
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--profile", "fast"), "differ from this one in: settings"),
+        (("--hold-out",), "differ from this one in: dataset"),
+        (("--hours", 1), "other --hours"),
+        (("--hours", "nan"), "above 0"),
+        (("--policy", "best"), "policy must be one of auto"),
+        (("--only", "cat"), "no class 'cat'"),
+        (("--set", "seed=1"), "Use --seeds"),
+    ],
+)
+def test_a_mistake_is_named_and_loses_nothing(out, dataset, arguments, message):
+    before = read_runs(out)
+    with pytest.raises(AskboxError, match=message):
+        simulate(dataset, "--out", out, *OPTIONS, *arguments)
+    assert read_runs(out) == before
+
+
+def test_holding_out_never_opens_the_test_split(dataset):
+    pool, held = load_dataset(dataset, hold_out=True, only=" Square")
+    assert sorted([*pool.files, *held.files]) == list(range(1, 31))
+    assert all(path.name.startswith("pool") for path in held.files.values())
+    assert pool.classes == held.classes == ["square"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(dataset, tmp_path, encoding):
+    text = json.dumps(json.loads((dataset / "pool.json").read_text()), indent=1)
+    (tmp_path / "Annotations.JSON").write_text(text, encoding, newline="\r\n")
+    expected = load_dataset(dataset / "pool.json", False, None)
+    assert [s.objects for s in load_dataset(tmp_path, False, None)] == [s.objects for s in expected]
+
+
+def test_t90_is_interpolated_and_admits_a_miss():
+    slow, stuck = Curve([1, 2, 4, 8], [40, 60, 80, 70]), Curve([1, 9], [10, 20])
+    assert (slow.time_to(72), slow.time_to(30), slow.time_to(81)) == (3.2, 1, None)
+    assert describe_t90([slow, stuck], full=80) == "over 6.10 (1 of 2 never got there)"
+
+
+def test_miss_rate_by_hand():
+    a, b, crowd, nothing = (Box((x, 0, x + 0.1, 0.1), 0) for x in (0, 0.2, 0.4, 0.6))
+    truth = {i: [] for i in range(10)} | {0: [a, b], 1: [a, b]}
+    guesses = {i: [] for i in truth} | {
+        0: [replace(box, score=s) for box, s in ((crowd, 1), (a, 0.9), (nothing, 0.8), (b, 0.7))]
+    }
+    # Three in four are missed at the four rates under 0.1, and half at the other five.
+    found = log_average_miss_rate(guesses, truth, {i: [crowd] for i in truth})
+    assert found == pytest.approx(100 * (0.75**4 * 0.5**5) ** (1 / 9))
+
+
+@pytest.mark.parametrize("kind", list(Kind))
+def test_a_careless_annotator_errs_as_often_as_told(kind):
+    box = Box((0.1, 0.1, 0.5, 0.5), 1)
+    person = CarelessAnnotator({0: [box]}, seed=0, classes=3, wrong=0.1)
+    answers = [person.answer(Ask(kind, 0, (box,))) for _ in range(1500)]
+    right = [[each.label for each in (*a.boxes, *a.clicks)] == [1] for a in answers]
+    assert sum(right) / len(right) == pytest.approx(0.9, abs=0.025)
