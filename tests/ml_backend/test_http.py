@@ -48,7 +48,7 @@ def start_server():
 def test_the_token_goes_to_label_studio_alone(start_server):
     storage = start_server({})
     own = start_server(
-        {"/tasks/7/presign/": (303, f"{storage.url}/signed"), "/away": (302, storage.url)}
+        {"/tasks/7/resolve/": (303, f"{storage.url}/signed"), "/away": (302, storage.url)}
     )
     studio = Studio(LabelStudio(base_url=own.url, api_key="secret"))
     assert fetch_image(studio, 7, "/data/upload/1/a.jpg") == b"picture"

@@ -1,7 +1,7 @@
 """Fetching a task's image. The token goes to Label Studio alone, and no URL opens a local file."""
 
-import base64
 import ipaddress
+import posixpath
 import socket
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -13,11 +13,11 @@ import httpx
 from askbox.core.errors import UnreadableImage
 from askbox.core.images import MAX_IMAGE_BYTES, content_digest, inline_image
 from askbox.label_config.own_tasks import image_fingerprint
+from askbox.ml_backend.studio.addresses import upload_path
 from askbox.ml_backend.studio.client import BAD_TOKEN, TIMEOUT, Studio, StudioError
 
 MAX_REDIRECTS = 5
 MAX_DOWNLOAD_SECONDS = 300
-CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
 STUDIO_DOWN = (429, 502, 503, 504)
 
 
@@ -49,15 +49,11 @@ def fetch_image(
     studio: Studio, task_id: int, address: str, private_hosts: Collection[str] = ()
 ) -> bytes:
     """Raises UnreadableImage, or StudioError where the fault is not this image's."""
-    address = address.strip()  # as a browser does
-    scheme = address.partition(":")[0].lower()
-    if (content := inline_image(address)) is not None:
+    if (content := inline_image(address.strip())) is not None:
         return content
     try:
-        if scheme in CLOUD_SCHEMES:
-            encoded = base64.urlsafe_b64encode(address.encode()).decode()
-            address = f"tasks/{task_id}/presign/?fileuri={encoded}"
-        return _download(studio, studio.url.join(address), private_hosts)
+        url = studio.url.join(studio.shared_address(task_id, address))
+        return _download(studio, url, private_hosts)
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
         raise UnreadableImage(f"cannot be fetched ({error})") from error
 
@@ -67,17 +63,21 @@ def _download(studio: Studio, url: httpx.URL, private_hosts: Collection[str]) ->
     for _ in range(MAX_REDIRECTS + 1):
         if url.scheme not in ("http", "https"):
             raise UnreadableImage(f"{url.scheme}: addresses are not supported")
-        own = (url.scheme, url.netloc) == (studio.url.scheme, studio.url.netloc)
+        same_host = (url.scheme, url.netloc) == (studio.url.scheme, studio.url.netloc)
+        # Under a sub-path, the rest of the host belongs to other applications.
+        own = same_host and f"{posixpath.normpath(url.path)}/".startswith(studio.url.path)
         is_listed = url.host in private_hosts or url.netloc.decode() in private_hosts
+        if own:
+            request = studio.stream("GET", url)
+        else:
+            checks = {} if same_host or vouched or is_listed else {"trace": _only_public(url)}
+            request = studio.outside.stream("GET", url, timeout=TIMEOUT, extensions=checks)
         try:
-            with (studio.http if own else studio.outside).stream(
-                "GET",
-                url,
-                headers=studio.credentials() if own else None,
-                follow_redirects=False,
-                timeout=TIMEOUT,
-                extensions={} if own or vouched or is_listed else {"trace": _only_public(url)},
-            ) as response:
+            with request as response:
+                if own and "x-accel-redirect" in response.headers and "filepath" in url.params:
+                    # The reply is empty: it leaves the file to an nginx that we did not pass.
+                    url = studio.url.join(upload_path(url.params["filepath"]))
+                    continue
                 if not response.has_redirect_location:
                     if own:
                         _check_studio(studio, response.status_code)

@@ -30,10 +30,13 @@ def http_server(respond):
                 for name, value in response.headers.items():
                     if name not in HOP_BY_HOP:
                         self.send_header(name, value)
+                if self.command == "HEAD":
+                    self.send_header("content-length", len(response.content))
                 self.end_headers()
-                self.wfile.write(response.content)
+                if self.command != "HEAD":
+                    self.wfile.write(response.content)
 
-        do_GET = do_HEAD = do_POST = do_PATCH = do_DELETE = answer
+        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
