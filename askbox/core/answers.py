@@ -25,6 +25,7 @@ class Purpose(StrEnum):
     LEARN = "learn"
     SECOND_LOOK = "second_look"  # a question that may correct a completely labelled image
     AUDIT = "audit"  # a box task that shows what would be exported
+    NEW_CLASS = "new_class"  # a box task on an image that was labelled before a class was added
 
 
 class Provenance(StrEnum):
@@ -86,3 +87,5 @@ class Answer:
     audited: tuple[Box, ...] = ()  # what an audit showed
     seconds: float | None = None  # by the annotator's own clock
     is_ground_truth: bool = False
+    unknown: tuple[int, ...] = ()  # classes that were added later, so that nobody looked for them
+    is_imported: bool = False  # it came with a dataset, and took the team no time

@@ -36,6 +36,7 @@ class ImageLabels:
     reviewed: list[Box] = field(default_factory=list)  # shown for a second look
     corrections: int = 0  # second looks that changed something
     is_ground_truth: bool = False  # the drawn boxes
+    unknown: tuple[int, ...] = ()  # classes that nobody looked for when boxing or clicking it
 
     @property
     def is_complete(self) -> bool:
@@ -47,16 +48,19 @@ def merge_answers(answers: Iterable[Answer]) -> dict[int, ImageLabels]:
     known: dict[int, ImageLabels] = defaultdict(ImageLabels)
     for answer in answers:
         image = known[answer.image]
-        if image.is_ground_truth and not (answer.kind is Kind.BOXES and answer.is_ground_truth):
+        is_fuller = answer.is_ground_truth or len(answer.unknown) < len(image.unknown)
+        if image.is_ground_truth and not (answer.kind is Kind.BOXES and is_fuller):
             continue
         if answer.kind is Kind.BOXES:
-            known[answer.image] = ImageLabels(answer.boxes, is_ground_truth=answer.is_ground_truth)
+            known[answer.image] = ImageLabels(
+                answer.boxes, is_ground_truth=answer.is_ground_truth, unknown=answer.unknown
+            )
         elif answer.purpose is Purpose.SECOND_LOOK and image.is_complete:
             _correct(image, answer)
         elif image.drawn is not None:
             continue
         elif answer.kind is Kind.CLICKS:
-            image.clicks = answer.clicks
+            image.clicks, image.unknown = answer.clicks, answer.unknown
         else:
             image.confirmed += answer.boxes
             image.denied += answer.denied
@@ -95,7 +99,7 @@ class ProjectLabels:
         labels = self.labels.get(image)
         if labels is None:
             return ImageState.SKIPPED if image in self.skipped_images else ImageState.UNTOUCHED
-        if not labels.is_complete:
+        if not labels.is_complete or labels.unknown:
             return ImageState.PARTIAL
         if labels.drawn:
             return ImageState.BOXED

@@ -59,7 +59,13 @@ def train(
     fitter = Fitter(classes, store, config, reliance, settings.seed, track)
 
     drawn = [
-        Example(image, Provenance.DRAWN, boxes, fold=folds.get(image, NO_FOLD))
+        Example(
+            image,
+            Provenance.DRAWN,
+            boxes,
+            fold=folds.get(image, NO_FOLD),
+            unknown=known[image].unknown,
+        )
         for image, boxes in boxed.items()
     ]
     flipped = _flipped(drawn, fitter) if settings.mirror else []
@@ -85,7 +91,13 @@ def train(
     clicked = {image: each for image, each in known.items() if each.clicks is not None}
     click_boxes = _click_boxes(first, clicked, boxer, fitter, settings)
     from_clicks = [
-        Example(image, Provenance.CLICK, boxes, tuple(clicked[image].denied))
+        Example(
+            image,
+            Provenance.CLICK,
+            boxes,
+            tuple(clicked[image].denied),
+            unknown=clicked[image].unknown,
+        )
         for image, boxes in click_boxes.items()
         if len(boxes) == len(clicked[image].clicks or ())
     ]

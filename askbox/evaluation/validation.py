@@ -40,7 +40,10 @@ def validate(model: TrainedModel, costs: Costs, track: Track) -> ValidationStats
         if len(click_overlaps) < MAX_CLICKED_OBJECTS:
             click_overlaps.extend(model.click_overlaps_out_of_fold(image))
 
-    guesses = {image: each.guesses() for image, each in found.items()}
+    guesses = {
+        image: [box for box in each.guesses() if box.label not in model.labels[image].unknown]
+        for image, each in found.items()
+    }
     if measured := accuracy(guesses, truth):
         error = standard_error(guesses, truth)
         stats = replace(stats, map50=measured.map50, ap50=measured.ap50, error=error)

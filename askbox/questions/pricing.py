@@ -20,7 +20,7 @@ MIN_SECONDS = 0.1
 
 def price(answer: Answer, costs: Costs) -> float:
     """In seconds."""
-    return QUESTIONS[answer.kind].price(answer, costs)
+    return 0.0 if answer.is_imported else QUESTIONS[answer.kind].price(answer, costs)
 
 
 def question_price(ask: Ask, costs: Costs) -> float:
@@ -50,7 +50,9 @@ def measured_costs(answers: Sequence[Answer], profile: Costs) -> Costs:
 
     The fit is robust, so a lunch break counts for little. Unseen actions keep the profile's price.
     """
-    timed = [answer for answer in answers if answer.seconds is not None][-RECENT:]
+    timed = [answer for answer in answers if answer.seconds is not None and not answer.is_imported][
+        -RECENT:
+    ]
     if not timed:
         return profile
     from scipy.optimize import least_squares  # slow to import, and few commands need it

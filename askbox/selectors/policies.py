@@ -33,11 +33,13 @@ from askbox.selectors.questions import (
     stage_quota,
 )
 from askbox.selectors.rankers import ByCoverage, ByUncertainty, CopiesLast, RandomOrder
+from askbox.selectors.repairs import AddedClasses, UnnamedObjects
 from askbox.selectors.second_looks import SecondLooks
 from askbox.selectors.state import LoopState
 from askbox.selectors.switches import HardSwitch
 from askbox.selectors.uncertainty import entropy, least_confident, margin
 
+REPAIRS: tuple[TaskSource, ...] = UnnamedObjects(), AddedClasses()
 BOXES, CLICKS = Always(Kind.BOXES), Always(Kind.CLICKS)
 SWITCHED = Always(Kind.BOXES, "Boxes, because the hard switch has fired.")
 
@@ -93,7 +95,7 @@ class Policy:
 
     def select(self, context: SelectionContext) -> list[Ask]:
         queue: list[Ask] = []
-        for source in self.sources:
+        for source in (*REPAIRS, *self.sources):
             queue += source.select(context, queue)
         return queue
 

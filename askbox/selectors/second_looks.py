@@ -9,6 +9,7 @@ from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels, click_of
 from askbox.core.sampling import shuffled
 from askbox.questions.pricing import within
 from askbox.selectors.context import SelectionContext
+from askbox.selectors.observation import asked_boxes
 from askbox.selectors.questions import run_of
 from askbox.selectors.state import LoopState
 
@@ -39,7 +40,7 @@ class SecondLooks:
         ]
         if len(state.classes) > 1 and any(objects.values()):
             asks += disputed(objects, model.classes_out_of_fold(objects))
-        asked = context.observed.asked
+        asked = asked_boxes(replace(state, pending=[*state.pending, *queued]))
         asks = [
             ask
             for ask in sorted(asks, key=lambda ask: -ask.boxes[0].score)
@@ -62,11 +63,9 @@ def disputed(objects: Mapping[int, Sequence[Box]], chances: Floats) -> list[Ask]
     labelled = [(image, box) for image, boxes in objects.items() for box in boxes]
     asks = []
     for (image, box), each in zip(labelled, chances, strict=True):
-        given = 0.0 if box.label is None else float(each[box.label])
-        if given < DISPUTED and (box.label is None or each.max() > RIVAL):
-            shown = replace(box, label=int(each.argmax()) if box.label is None else box.label)
-            each[shown.label] = 1  # so that it is on the shortlist
-            shown = replace(shown, score=1 - given)
+        if box.label is not None and each[box.label] < DISPUTED and each.max() > RIVAL:
+            shown = replace(box, score=1 - float(each[box.label]))
+            each[box.label] = 1  # so that it is on the shortlist
             asks.append(Ask(Kind.CLASS, image, (shown,), Purpose.SECOND_LOOK, shortlist(each)))
     return asks
 

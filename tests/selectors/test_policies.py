@@ -38,6 +38,7 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **set
             np.hstack([low, low + 0.3]), scores, random.normal(size=(count, 4))
         )
     observed = SimpleNamespace(
+        asked={},
         found=found,
         candidates=found,
         signatures=dict(enumerate(np.eye(images))),

@@ -38,7 +38,7 @@ def test_what_a_second_look_changes(answer, drawn, clicked):
     assert [click.label for click in known.clicks] == clicked
 
 
-def test_only_the_wrong_and_the_missing_labels_are_disputed():
+def test_only_the_wrong_labels_are_disputed():
     classes = torch.arange(60) % 4
     inputs = torch.eye(8)[classes] + 0.1 * torch.randn(
         60, 8, generator=torch.Generator().manual_seed(0)
@@ -47,7 +47,7 @@ def test_only_the_wrong_and_the_missing_labels_are_disputed():
     objects = {image: [Box(LEFT, label)] for image, label in given.items()}
     chances = cross_validate(inputs.split(1), [labels_of(each) for each in objects.values()], 4)
     asks = disputed(objects, chances.numpy())
-    assert [ask.image for ask in asks] == [7, 21, 30]
+    assert [ask.image for ask in asks] == [7, 21]
 
 
 def test_the_answer_that_agrees_best_wins():

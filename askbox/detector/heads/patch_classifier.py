@@ -4,6 +4,7 @@ Every patch of every box teaches it, so it learns an object's extent from far fe
 heads could. Both heads read its output.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
@@ -33,7 +34,9 @@ class PatchClassifier(nn.Module):
     def fit(self, images: Iterable[tuple[Tensor, Example]], generator: torch.Generator) -> None:
         """Ridge regression, from each image's centred patches."""
         _, inputs, classes = self.weights.shape
-        moments = self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
+        moments: dict[tuple[int, ...], Tensor] = defaultdict(  # by the classes that are unknown
+            lambda: self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
+        )
         for patches, example in images:
             targets = _coverage(patches, example, classes)
             inside = targets.amax(1)
@@ -42,15 +45,24 @@ class PatchClassifier(nn.Module):
             kept = torch.rand(len(chance), generator=generator).to(chance) < chance
             x = functional.pad(patches.flatten(0, 1)[kept], (0, 1), value=1)
             weighted = x * (weights[kept] / chance[kept])[:, None]
-            moments[example.fold] += weighted.T @ torch.cat([x, targets[kept]], 1)
-        seen = moments.sum(0) - moments
-        seen[NO_FOLD] = moments.sum(0)
-        squares, products = seen.split([inputs, classes], dim=2)
-        penalty = RIDGE * squares.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).repeat(1, inputs)
-        penalty[:, -1] = 0
-        systems = zip(squares + torch.diag_embed(penalty + 1e-3), products, strict=True)
-        # One by one: MKL's batched solver fails once the number of threads has been set.
-        self.weights = torch.stack([torch.linalg.solve(a, b) for a, b in systems])
+            moments[example.unknown][example.fold] += weighted.T @ torch.cat([x, targets[kept]], 1)
+        self.weights = _solve(torch.stack([*moments.values()]).sum(0))
+        for label in {label for unknown in moments for label in unknown}:
+            if informed := [each for unknown, each in moments.items() if label not in unknown]:
+                self.weights[..., label] = _solve(torch.stack(informed).sum(0))[..., label]
+
+
+def _solve(moments: Tensor) -> Tensor:
+    """Each member's weights, from the moments of each fold: (members, inputs, inputs + classes)."""
+    inputs, classes = moments.shape[1], moments.shape[2] - moments.shape[1]
+    seen = moments.sum(0) - moments
+    seen[NO_FOLD] = moments.sum(0)
+    squares, products = seen.split([inputs, classes], dim=2)
+    penalty = RIDGE * squares.diagonal(dim1=1, dim2=2).mean(1, keepdim=True).repeat(1, inputs)
+    penalty[:, -1] = 0
+    systems = zip(squares + torch.diag_embed(penalty + 1e-3), products, strict=True)
+    # One by one: MKL's batched solver fails once the number of threads has been set.
+    return torch.stack([torch.linalg.solve(a, b) for a, b in systems])
 
 
 def _coverage(patches: Tensor, example: Example, classes: int) -> Tensor:

@@ -65,6 +65,7 @@ def sample(
     """At most `limit` patches. Targets: objectness, the box (4), and the box's weight."""
     targets = feature_map.points.new_zeros(len(feature_map.points), 6)
     weights = torch.full_like(targets[:, 0], 0.25 if example.is_complete else 0.0)
+    weights[example.may_be_unlabelled(feature_map.class_map.flatten(0, 1))] = 0
     if example.objects:
         xyxy = xyxy_of(example.objects)
         size = sizes(xyxy) * feature_map.extent

@@ -134,6 +134,9 @@ def sample(
     objects = xyxy_of(example.objects)
     xyxy = torch.cat([proposed, objects, jitter(objects, JITTERS, generator)])
     targets, usable = assign(xyxy, example)
+    if example.unknown:
+        inside = pool(feature_map.class_table, xyxy, (0.0, 1.0))[:, 0, 0]
+        usable &= (targets[:, FIT] > 0) | ~example.may_be_unlabelled(inside)
     weights = torch.where(targets[:, FIT] > 0, rarity[targets[:, LABEL].long()], 1.0) * usable
     weights[len(proposed) :] *= 0.5
     chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
