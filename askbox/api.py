@@ -81,7 +81,8 @@ class Project:
         min_score: float = LIKELY,
     ) -> Exported:
         """As `export`, but it fetches no image that the folder already holds."""
-        return next(self.watch(out, format, partial=partial, fill=fill, min_score=min_score))
+        choices = Choices(Format.named(format), partial, fill, min_score, reread=False)
+        return write_dataset(source_of(self._project), Path(out), choices)
 
     def watch(
         self,

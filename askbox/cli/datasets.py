@@ -57,10 +57,11 @@ def sync(
 ) -> None:
     """Bring an export up to date, writing only what changed."""
     choices = Choices(form, partial, fill, min_score, reread=False)
-    syncs = follow(open_project(project_id), out, choices, track, threading.Event())
+    project = open_project(project_id)
     if not watch:
-        _summarise(next(syncs), out)
+        _summarise(write_dataset(source_of(project), out, choices, track), out)
         return
+    syncs = follow(project, out, choices, track, threading.Event())
     with until_interrupted():
         _summarise(next(syncs), out)
         say("Watching for changes. Press Ctrl-C to stop.")

@@ -1,12 +1,12 @@
 """Finding files in a folder by names that were written elsewhere. No name can leave the folder."""
 
-import operator
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
+from typing import NamedTuple, TypeVar
 
 from askbox.core.errors import AskboxError, UnreadableImage
 
@@ -22,12 +22,20 @@ IMAGE_SUFFIXES = (
     ".tif",
     ".tiff",
 )
-ANY_TYPE = ".*"
-MAX_FOLDERS = 6
+ANY_TYPE = ".*"  # as a name's suffix, it matches every suffix
+MAX_DEPTH = 7  # how many of a path's last parts are compared
+MAX_RIVALS = 8  # among more files that fit a name equally, none is chosen
+IMAGE_FOLDERS = ("images", "jpegimages")
+PARALLEL = (*IMAGE_FOLDERS, "labels", "annotations")  # these say nothing of which image is meant
+SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?[\d_-]*")
+UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(?:-|__)(?=.)")  # Label Studio puts it before a file's name
+
+Key = TypeVar("Key")
+Trail = tuple[str, ...]  # a file's stem, and then its folders from the inside out
 
 
-def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """From subfolders too, linked ones included. Hidden files are left out."""
+def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """The files in a folder and its subfolders, linked ones included and hidden ones left out."""
     if not folder.is_dir():
         raise AskboxError(f"{folder} is not a folder.")
     found, seen = [], set()
@@ -36,73 +44,120 @@ def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
         found += [Path(parent, name) for name in names if is_new and not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
+    return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
 
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip().casefold()
 
 
-class Finder:
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for path in files:
-            for ending in _endings(path):
-                self._by_ending[ending].append(path)
-
-    def has(self, name: PurePath) -> bool:
-        return (folded(name.stem),) in self._by_ending
-
-    def find(self, name: PurePath, near: Path = Path()) -> Path:
-        """The file that shares most of the name's end, or else most of the way to `near`.
-
-        A name that ends in ANY_TYPE matches any suffix.
-        """
-
-        def likeness(path: Path) -> tuple[int, ...]:
-            return (
-                _shared(path.parts, near.parts),
-                path.name == name.name,
-                folded(path.parent.name) in folded(near.stem),  # val2017/ for val2017.json
-                folded(path.parent.name) in ("images", "jpegimages"),
-            )
-
-        for ending in reversed(_endings(name)):
-            alike = self._by_ending.get(ending, ())
-            found = [p for p in alike if name.suffix.lower() in (p.suffix.lower(), ANY_TYPE)]
-            found.sort(key=likeness, reverse=True)
-            if len(found) > 1 and likeness(found[0]) == likeness(found[1]):
-                raise UnreadableImage(f"{name.name} could be {found[0]} or {found[1]}")
-            if found:
-                return found[0]
-        raise UnreadableImage(f"no file is called {name.name}")
-
-    def assign(self, names: Mapping[str, PurePath], near: Path = Path()) -> dict[str, Path | str]:
-        """For each key its file, or why it has none. A file goes to the name that fits it best."""
-        outcomes: dict[str, Path | str] = {}
-        claims = defaultdict(list)
-        for key, name in names.items():
-            try:
-                outcomes[key] = file = self.find(name, near)
-                claims[file].append((_shared(_endings(file), _endings(name)), key))
-            except UnreadableImage as error:
-                outcomes[key] = str(error)
-        for file, rivals in claims.items():
-            best, *others = sorted(rivals, reverse=True)
-            for _, key in rivals if others and others[0][0] == best[0] else others:
-                outcomes[key] = f"{file} may belong to another image of that name"
-        return outcomes
-
-
 def as_path(name: str) -> PurePath:
     return PurePosixPath(name.replace("\\", "/"))
 
 
-def _endings(path: PurePath) -> list[tuple[str, ...]]:
-    """The stem alone, and then with more and more of its folders."""
-    parts = [folded(part) for part in (path.stem, *reversed(path.parent.parts[-MAX_FOLDERS:]))]
-    return [tuple(parts[:count]) for count in range(1, len(parts) + 1)]
+class _Match(NamedTuple):
+    file: Path
+    depth: int  # how much of their trails the name and the file share
 
 
-def _shared(a: Iterable[object], b: Iterable[object]) -> int:
-    return len(list(takewhile(bool, map(operator.eq, a, b))))
+class Finder:
+    """An index of files by the ends of their paths."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._trails = {file: _trail(file) for file in files}
+        self.folders = {folder for trail in self._trails.values() for folder in trail[1:]}
+        self._by_trail: dict[tuple[str, Trail], list[Path]] = defaultdict(list)
+        self._by_upload: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        for file, trail in self._trails.items():
+            for suffix in (file.suffix.lower(), ANY_TYPE):
+                self._by_upload[suffix, _as_uploaded(trail[0])].append(file)
+                for depth in range(1, len(trail[:MAX_DEPTH]) + 1):
+                    self._by_trail[suffix, trail[:depth]].append(file)
+
+    def has(self, name: PurePath) -> bool:
+        """Whether any file has this name's stem."""
+        return (ANY_TYPE, (folded(name.stem),)) in self._by_trail
+
+    def assign(self, names: Mapping[Key, PurePath]) -> dict[Key, Path | str]:
+        """For each key, its file or the reason why it has none.
+
+        A name gets the file that shares most of its path's end. A dataset may have been moved, so
+        the folders need not agree, unless there is a sign that the file is only a namesake.
+        """
+        trails = {key: _trail(name) for key, name in names.items()}
+        prefixes = (UPLOAD_PREFIX.match(trail[0]) for trail in trails.values())
+        has_uploads = any(each and not each[0][:8].isdigit() for each in prefixes)  # not dates
+        outcomes: dict[Key, Path | str] = {}
+        matches: dict[Key, _Match] = {}
+        deepest: dict[Trail, int] = defaultdict(int)  # among the names of one folder
+        for key, trail in trails.items():
+            try:
+                matches[key] = self._match(names[key], trail, has_uploads or "upload" in trail[1:])
+                deepest[trail[1:]] = max(deepest[trail[1:]], matches[key].depth)
+            except UnreadableImage as error:
+                outcomes[key] = str(error)
+        named = {folder for trail in trails.values() for folder in trail[1:]}
+        claims = defaultdict(list)
+        for key, (file, depth) in matches.items():
+            trail = trails[key]
+            if depth and (depth < deepest[trail[1:]] or self._is_apart(trail, file, depth, named)):
+                outcomes[key] = f"its image is missing, and {file} belongs to another folder"
+            else:
+                claims[file].append((depth, key))
+        for file, rivals in claims.items():
+            best = max(depth for depth, _ in rivals)
+            winners = [key for depth, key in rivals if depth == best]
+            for _, key in rivals:
+                is_its = winners == [key]
+                outcomes[key] = file if is_its else f"{file} may be another image of that name"
+        return {key: outcomes[key] for key in names}
+
+    def _match(self, name: PurePath, trail: Trail, may_be_upload: bool) -> _Match:
+        suffix = name.suffix.lower()
+        for depth in range(len(trail[:MAX_DEPTH]), 0, -1):
+            if files := self._by_trail.get((suffix, trail[:depth])):
+                return _Match(_likeliest(name, files), depth)
+        shown = name.stem if suffix == ANY_TYPE else name.name
+        if may_be_upload and (prefix := UPLOAD_PREFIX.match(trail[0])):
+            shown = shown[prefix.end() :]
+            files = self._by_upload.get((suffix, _as_uploaded(trail[0][prefix.end() :])), [])
+            if len(files) > 1:  # an upload's name says nothing of its folder
+                raise UnreadableImage(f"{shown} could be {files[0]} or {files[1]}")
+            if files:
+                return _Match(files[0], 0)
+        raise UnreadableImage(f"no image is called {shown}")
+
+    def _is_apart(self, trail: Trail, file: Path, depth: int, named: set[str]) -> bool:
+        """Whether the two paths part at folders that are known to be different ones."""
+        wanted, found = trail[depth:], self._trails[file][depth:]
+        if not wanted or not found or depth == MAX_DEPTH:
+            return False
+        if wanted[0] in self.folders and wanted[0] not in found:
+            return True
+        if found[0] in named and found[0] not in wanted:
+            return True
+        ours, theirs = SPLIT.fullmatch(wanted[0]), SPLIT.fullmatch(found[0])
+        return bool(ours and theirs and ours[1] != theirs[1])
+
+
+def _likeliest(name: PurePath, files: list[Path]) -> Path:
+    def likeness(file: Path) -> tuple[bool, ...]:
+        is_beside = file.parent.name == name.parent.name
+        return is_beside, folded(file.parent.name) in IMAGE_FOLDERS, file.stem == name.stem
+
+    if len(files) == 1:
+        return files[0]
+    best, second, *_ = sorted(files[:MAX_RIVALS], key=likeness, reverse=True)
+    if len(files) > MAX_RIVALS or likeness(best) == likeness(second):
+        raise UnreadableImage(f"its image could be {best} or {second}")
+    return best
+
+
+def _trail(path: PurePath) -> Trail:
+    folders = map(folded, path.parts[-2::-1])
+    return folded(path.stem), *(name for name in folders if name not in (*PARALLEL, "/", ".."))
+
+
+def _as_uploaded(stem: str) -> str:
+    """A name as Label Studio stores it: spaces become underscores, and punctuation goes."""
+    return re.sub(r"[^-\w.]", "", stem.replace(" ", "_"))

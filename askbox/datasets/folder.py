@@ -4,7 +4,7 @@ New files wait in a hidden folder until all are ready, and then take their place
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -84,8 +84,13 @@ class ExportFolder:
             write_atomically(self._staged(path, digest), content)
         return digest
 
-    def commit(self, files: dict[str, str]) -> tuple[int, int]:
-        """Makes these, by digest, the whole dataset. Returns how many were written and removed."""
+    def commit(
+        self, files: dict[str, str], caches: Callable[[str], Iterable[str]] | None = None
+    ) -> tuple[int, int]:
+        """Makes these, by digest, the whole dataset. Returns how many were written and removed.
+
+        `caches` names the files in which a trainer keeps its copy of a file. They go with it.
+        """
         ours = self.manifest.files
         new = {
             path: digest for path, digest in files.items() if self._staged(path, digest).exists()
@@ -97,15 +102,23 @@ class ExportFolder:
         # A top-level file tells readers that a dataset is there, so a new one comes last.
         order = sorted(new, key=lambda path: "/" not in path and path not in ours)
 
+        stale = {cache for path in (*new, *gone) for cache in caches(path)} if caches else set()
+
+        def drop_caches() -> None:
+            for path in stale:
+                (self.root / path).unlink(missing_ok=True)
+
         def rename() -> None:
             for path, digest in new.items():
                 ours[path] = [*ours.get(path, ()), digest]
             self.save()  # so that a kill leaves no file that we would take for someone else's
+            drop_caches()  # in case of a kill
             for path in order:
                 (self.root / path).parent.mkdir(parents=True, exist_ok=True)
                 self._staged(path, new[path]).replace(self.root / path)
             for path in gone:
                 (self.root / path).unlink()
+            drop_caches()  # in case a trainer started meanwhile
             self.manifest.files = {path: [d] for path, d in files.items() if path in ours}
             self.save()
             shutil.rmtree(self.staging, ignore_errors=True)

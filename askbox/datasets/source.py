@@ -86,18 +86,19 @@ def path_in(url: str) -> PurePosixPath:
         parts = urlsplit(url.strip())
     except ValueError:
         return PurePosixPath()
-    path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]  # local files: ?d=path
+    query = parse_qs(parts.query)  # ?d= names a local file, and ?filepath= an upload in a bucket
+    path = (query.get("d") or query.get("filepath") or [unquote(parts.path)])[0]
     return PurePosixPath(path.replace("\\", "/"))
 
 
-def without_upload_prefix(path: PurePosixPath) -> PurePosixPath:
-    """Label Studio puts eight hex digits before the name of an uploaded file."""
+def _without_upload_prefix(path: PurePosixPath) -> PurePosixPath:
+    """The path without the eight hex digits that Label Studio puts before an upload's name."""
     if "upload" not in path.parts[:-1]:
         return path
     return path.parent / re.sub(r"^[0-9a-f]{8}-(?=.)", "", path.name)
 
 
 def file_stem(image: int, url: str) -> str:
-    """The image's id keeps equal names apart, and nothing in the name can leave the folder."""
-    stem = re.sub(r"[^\w\-.]", "_", without_upload_prefix(path_in(url)).stem)
+    """An exported file's stem. The id keeps equal names apart, and no name leaves the folder."""
+    stem = re.sub(r"[^\w\-.]", "_", _without_upload_prefix(path_in(url)).stem)
     return f"{image}-{stem.encode()[:MAX_STEM_BYTES].decode(errors='ignore')}".rstrip("-.")

@@ -12,7 +12,7 @@ from askbox.core.images import content_digest, inline_image, read_image_file
 from askbox.core.settings import Settings
 from askbox.datasets.finder import IMAGE_SUFFIXES, Finder, files_under
 from askbox.datasets.items import read_json, read_text, validated
-from askbox.datasets.source import Category, Source, path_in, without_upload_prefix
+from askbox.datasets.source import Category, Source, path_in
 from askbox.label_config.interface import parse, read_interface
 from askbox.label_config.own_tasks import KEY, image_url, read_marker
 from askbox.label_config.templates import categories
@@ -25,6 +25,7 @@ from askbox.selectors.state import LoopState
 
 BOX, LABEL = "box", "label"  # stand in for the controls of a config that we do not have
 CONTROLS = {"rectangle": BOX, "rectanglelabels": LABEL, "labels": LABEL}
+OUTLINES = ("polygonlabels", "ellipselabels")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell one, and no file can hold it
 LOOKS_LIKE_IMAGE = re.compile(
     rf"^data:image/|({'|'.join(map(re.escape, IMAGE_SUFFIXES))})($|[?#&])", re.IGNORECASE
@@ -57,17 +58,16 @@ class _Task(BaseModel):
 
 
 class FolderImages:
+    """The images of a JSON file's tasks, found in a folder by their addresses."""
+
     def __init__(self, folder: Path | None, urls: Mapping[int, str]) -> None:
         finder = Finder(files_under(folder, IMAGE_SUFFIXES) if folder else ())
-        paths = {str(path): path for path in map(path_in, urls.values())}
-        self.files = finder.assign(
-            {key: p if finder.has(p) else without_upload_prefix(p) for key, p in paths.items()}
-        )
+        self.files = finder.assign({path: path for path in map(path_in, urls.values())})
         self.urls, self._digests = urls, dict[int, str]()
 
     def read(self, image: int) -> bytes:
         if (content := inline_image(self.urls[image])) is None:
-            if isinstance(file := self.files[str(path_in(self.urls[image]))], str):
+            if isinstance(file := self.files[path_in(self.urls[image])], str):
                 raise UnreadableImage(file)
             content = read_image_file(file)
         self._digests[image] = content_digest(content)
@@ -83,7 +83,7 @@ def read_export_file(path: Path, images: Path | None = None, config: Path | None
         text = read_text(config)
         interface, listed = read_interface(parse(text)), categories(text)
         used = {item["from_name"] for item in _results(tasks) if "rectangle" in item["type"]}
-        if used and interface.box_control not in used:
+        if used and not used & {tag.get("name") for tag in parse(text).iter("{*}*")}:
             raise AskboxError(
                 f"The boxes in {path} come from the tag {min(used)!r}, "
                 f"but {config} calls its tag {interface.box_control!r}."
@@ -96,6 +96,7 @@ def read_export_file(path: Path, images: Path | None = None, config: Path | None
         raise AskboxError(f"{path} has half of a Unicode character in {broken[:200]!a}.")
     work = read_work(tasks, interface)
     if not work.urls:
+        _refuse_lists(path, tasks)
         raise AskboxError(f"No task in {path} has an image under {interface.image_key!r}.")
     sizes_wh = {}
     by_task = {task["id"]: task for task in tasks}
@@ -144,12 +145,13 @@ def _results(tasks: Sequence[Json]) -> Iterator[Json]:
 
 
 def _infer_interface(path: Path, tasks: Sequence[Json]) -> Interface:
-    """Also renames the controls in `tasks` to match."""
+    """The interface that the results imply. It renames the controls in `tasks` to match."""
     results = list(_results(tasks))
     theirs = [item for item in results if not item["from_name"].startswith(KEY)]
-    boxes = [item for item in theirs if item["type"] in CONTROLS and "height" in item["value"]]
+    boxes = [item for item in theirs if _is_rectangle(item)]
     for item in boxes:
         item["from_name"] = CONTROLS[item["type"]]
+    boxes = boxes or [item for item in theirs if _is_outline(item)]
     if not boxes:  # otherwise, their points are some other tool's
         for item in (each for each in theirs if each["type"] == "keypointlabels"):
             item["from_name"] = POINT_LABEL
@@ -158,22 +160,43 @@ def _infer_interface(path: Path, tasks: Sequence[Json]) -> Interface:
         raise AskboxError(f"{path} has boxes on {len(targets)} images of a task. Add --config.")
 
     found: list[object] = []
-    for item in results:
-        if item["from_name"] in (LABEL, POINT_LABEL, CLASS):
-            for key in ("rectanglelabels", "labels", "choices"):
-                found += chosen if isinstance(chosen := item["value"].get(key), list) else []
+    for item in boxes + [each for each in results if each["from_name"] in (POINT_LABEL, CLASS)]:
+        for key in ("rectanglelabels", *OUTLINES, "labels", "choices"):
+            found += chosen if isinstance(chosen := item["value"].get(key), list) else [chosen]
     for marker in filter(None, (read_marker(task["data"]) for task in tasks)):
         found += [marker.label, *marker.shortlist, *(tile.label for tile in marker.tiles)]
     classes = sorted({n for n in found if isinstance(n, str) and not n.startswith(f"{KEY}_")})
     if not classes:
-        raise AskboxError(f"{path} holds no labelled rectangle.")
+        raise AskboxError(f"{path} holds no labelled rectangle, polygon or ellipse.")
     key = _image_key(path, tasks, targets)
-    return Interface("", key, BOX, LABEL, tuple({"value": name} for name in classes))
+    labels = tuple({"value": name} for name in classes)
+    return Interface(min(targets, default=""), key, BOX, LABEL, labels)
+
+
+def _is_rectangle(item: Json) -> bool:
+    return item["type"] in CONTROLS and (item["type"] != "labels" or "height" in item["value"])
+
+
+def _is_outline(item: Json) -> bool:
+    has_outline = "points" in item["value"] or "radiusX" in item["value"]
+    return has_outline and item["type"] in (*OUTLINES, "labels")
+
+
+def _refuse_lists(path: Path, tasks: Sequence[Json]) -> None:
+    for task in tasks:
+        for key, value in task["data"].items():
+            if isinstance(value, list) and any(LOOKS_LIKE_IMAGE.search(str(v)) for v in value):
+                raise AskboxError(
+                    f"Task {task['id']} of {path} has a list of images under {key!r}. "
+                    "Lists of images are not supported: a task needs one image."
+                )
 
 
 def _image_key(path: Path, tasks: Sequence[Json], tag_names: set[str]) -> str:
     texts = [pair for task in tasks for pair in _texts(task["data"])]
     likely = {key for key, text in texts if LOOKS_LIKE_IMAGE.search(text)}
+    if not likely:
+        _refuse_lists(path, tasks)
     likely = likely or {key for key, text in texts if re.match(r"/|\w+://", text)}
     likely = likely or {key for key, _ in texts}
     if len(keys := likely & tag_names or likely) != 1:

@@ -12,7 +12,7 @@ from askbox.core.answers import Box
 from askbox.core.boxes import LIKELY
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.images import content_digest
-from askbox.core.labels import ImageLabels
+from askbox.core.labels import ImageLabels, ImageState
 from askbox.core.progress import Track, silently
 from askbox.datasets.folder import ExportFolder, Picture, export_folder
 from askbox.datasets.formats import coco, voc, yolo
@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 FORMATS = {Format.COCO: coco, Format.YOLO: yolo, Format.VOC: voc}
 SAVE_SECONDS = 20  # a killed run loses this much work at most
+NAMED_PROBLEMS = 5  # in the message of an export that wrote nothing
+
+
+class NothingToExport(AskboxError):
+    """No image could be written. The folder stays as it was."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Choices:
     partial: bool = False
     fill: bool = False
     min_score: float = LIKELY
-    reread: bool = True  # False trusts that the image behind an address never changes
+    reread: bool = True  # False makes a sync, which trusts that an address keeps its image
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_score <= 1:
@@ -58,6 +63,10 @@ def write_dataset(source: Source, out: Path, choices: Choices, track: Track = si
     with export_folder(out, holds) as folder:
         writer = _Writer(source, folder, choices, track)
         entries = writer.entries()
+        left_out = (loop_state.labels.keys() | writer.doubted) - {e.image.id for e in entries}
+        follows_deletion = folder.manifest.files and not (left_out or choices.reread)
+        if not entries and not follows_deletion:
+            raise NothingToExport(_why_nothing(len(left_out), writer.problems))
         folder.manifest.made = writer.made
         pictures = {e.image.id: folder.manifest.pictures.get(e.image.id) for e in entries}
         folder.manifest.pictures = {image: each for image, each in pictures.items() if each}
@@ -67,11 +76,20 @@ def write_dataset(source: Source, out: Path, choices: Choices, track: Track = si
             for path, content in layout.files(entries, source.categories)
             if content is not None or path in digests
         }
-        written, removed = folder.commit(files)
+        written, removed = folder.commit(
+            files, yolo.caches if choices.format is Format.YOLO else None
+        )
         (out / layout.IMAGES).mkdir(exist_ok=True)
     boxes = Counter(provenance.value for entry in entries for _, provenance in entry.image.boxes)
-    left_out = loop_state.labels.keys() - {entry.image.id for entry in entries}
     return Exported(len(entries), dict(boxes), len(left_out), writer.problems, written, removed)
+
+
+def _why_nothing(left_out: int, problems: dict[int, str]) -> str:
+    named = [f"Task {task}: {why}." for task, why in list(problems.items())[:NAMED_PROBLEMS]]
+    if not left_out:
+        return " ".join(["Nothing was exported, since no image is labelled yet.", *named])
+    causes = named or ["They are only partly labelled. Add --partial to write their boxes."]
+    return " ".join([f"None of the {left_out} labelled images could be exported.", *causes])
 
 
 class _Writer:
@@ -80,6 +98,8 @@ class _Writer:
     ) -> None:
         self.source, self.folder, self.choices, self.track = source, folder, choices, track
         self.problems = dict(source.problems)
+        self.doubted = source.problems.keys() & source.urls.keys()  # a mark could not be read
+        self.can_train = source.loop_state.can_train
         self.made: dict[str, tuple[Box, ...]] = {}
         self._stems: set[str] = set()
         self._read: set[int] = set()
@@ -104,12 +124,16 @@ class _Writer:
         loop_state, min_score = self.source.loop_state, self.choices.min_score
         known = loop_state.labels.get(number, ImageLabels())
         click_boxes: tuple[Box, ...] = ()
-        if known.clicks and loop_state.can_train and self.source.images:
+        if known.clicks and self.can_train and self.source.images:
             click_boxes = self._once(number, known, lambda: self._maker.from_clicks(number))
         elif known.clicks:
-            lacking = "the images" if loop_state.can_train else "some drawn boxes"
+            lacking = "the images" if self.can_train else "some drawn boxes"
             self.problems[number] = f"its clicks cannot become boxes without {lacking}"
         image = merged(loop_state, number, click_boxes)
+        if number in self.doubted and (
+            number not in loop_state.labels or image.state == ImageState.EMPTY
+        ):
+            return None
         if is_complete(image):
             return image
         if self.choices.fill:
@@ -165,6 +189,8 @@ class _Writer:
         assert self.source.images
         form, url = self.choices.format, self.source.urls[image]
         content, suffix, size_wh = portable(self.source.images.read(image), form is Format.VOC)
+        if form is Format.YOLO and suffix == ".jpg":
+            content = yolo.with_end_marker(content)
         check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))
         path = f"{FORMATS[form].IMAGES}/{file_stem(image, url)}{suffix}"
         digest = self.folder.stage(path, content)

@@ -148,7 +148,9 @@ def _read(
 ) -> tuple[list[Answer | None], str | None]:
     try:
         answers = read_answers(annotation["result"] or [], ask, interface)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except ValueError as error:
+        return [None] * len(ask.parts), str(error)
+    except (AttributeError, KeyError, TypeError) as error:
         return [None] * len(ask.parts), f"the annotation cannot be read ({error!r})"
     if 0 < (seconds := annotation.get("lead_time") or 0) < math.inf:
         answers = [each and replace(each, seconds=seconds / len(answers)) for each in answers]

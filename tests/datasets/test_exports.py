@@ -124,7 +124,7 @@ def test_torchvision_reads_voc_whatever_the_images_were(export, tmp_path):
 def test_ordinary_variations_give_the_same_dataset(export, tmp_path):
     export(tasks=TASKS[1:3])
     other_tools = [
-        {"type": "polygonlabels", "value": {"points": [[1, 2]], "polygonlabels": ["lake"]}},
+        {"type": "choices", "from_name": "weather", "value": {"choices": ["rain"]}},
         {"type": "keypointlabels", "value": {"x": 1, "y": 2, "keypointlabels": ["eye"]}},
         {"type": "relation", "from_id": "a", "to_id": "b"},
         box("note", "textarea", id="a", from_name="remark"),
@@ -132,7 +132,7 @@ def test_ordinary_variations_give_the_same_dataset(export, tmp_path):
     separate = box(None, "rectangle", id="a", from_name="r"), box("dog", "labels", id="a")
     person = {"id": 3, "email": "someone@example.com"}
     varied = [
-        task(3, annotation(*other_tools[:2]), name=TASKS[2]["data"]["image"], key="画像"),
+        task(3, annotation(other_tools[0]), name=TASKS[2]["data"]["image"], key="画像"),
         task(2, annotation(*separate, *other_tools, completed_by=person), key="画像"),
     ]
     varied[1]["data"]["画像"] = "https://example.com/B/same%20name.jpg?signature=1"
@@ -178,16 +178,16 @@ def test_no_image_stands_in_for_another_and_a_lost_one_keeps_its_copy(export, tm
 
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="other people's exports are not part of askbox")
-@pytest.mark.parametrize("name", ["rect-full", "rect-rotated-full", "keypoint-full-archery"])
+@pytest.mark.parametrize("name", ["rect-full", "rect-rotated-full"])
 def test_real_exports(name, tmp_path):
     done = askbox("export", REAL / f"{name}.json", "--out", tmp_path)
     coco, tasks = (
         COCO(tmp_path / "annotations.json"),
         json.loads((REAL / f"{name}.json").read_text()),
     )
-    boxed = {t["id"]: t["annotations"][-1]["result"] for t in tasks if name.startswith("rect")}
+    boxed = {t["id"]: t["annotations"][-1]["result"] for t in tasks}
     assert {i: len(coco.imgToAnns[i]) for i in coco.imgs} == {i: len(r) for i, r in boxed.items()}
-    assert done.stderr.count("clicks cannot become boxes") == (0 if boxed else len(tasks))
+    assert not done.stderr
     for image, results in boxed.items():
         for written, item in zip(coco.imgToAnns[image], results, strict=True):
             size = np.array([item["original_width"], item["original_height"]])

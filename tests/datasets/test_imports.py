@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from askbox.core.answers import Box, Provenance
 from askbox.core.boxes import in_pixels
-from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.datasets.finder import Finder, as_path
 from askbox.datasets.reading import read_dataset
@@ -136,6 +136,5 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, files, message):
 
 def test_the_finder_does_not_guess_between_two_files():
     finder = Finder([Path("/x/a/1.jpg"), Path("/x/b/1.jpg"), Path("/x/b/1.png")])
-    assert finder.find(as_path("elsewhere\\B\\1.PNG")) == Path("/x/b/1.png")
-    with pytest.raises(UnreadableImage, match="could be"):
-        finder.find(as_path("1.jpg"))
+    found = finder.assign({"clear": as_path("elsewhere\\B\\1.PNG"), "vague": as_path("1.jpg")})
+    assert found["clear"] == Path("/x/b/1.png") and "could be" in found["vague"]

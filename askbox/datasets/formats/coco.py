@@ -1,6 +1,7 @@
 """COCO: `annotations.json` beside `images/`."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
-from askbox.datasets.finder import IMAGE_SUFFIXES, Finder, as_path, files_under
+from askbox.datasets.finder import IMAGE_SUFFIXES, SPLIT, Finder, as_path, files_under, folded
 from askbox.datasets.items import UNFINISHED, Dataset, Item, read_json, validated
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
@@ -82,7 +83,8 @@ def read(path: Path, images: Path | None) -> Dataset:
     finder = Finder(files_under(images.absolute(), IMAGE_SUFFIXES))
     names = {category.id: category.name for category in coco.categories}
     wanted = {each.file_name: as_path(each.file_name) for each in coco.images}
-    located = finder.assign(wanted, near=path.absolute())
+    folder = _folder(path, finder)
+    located = finder.assign({key: folder / name for key, name in wanted.items()})
     by_image = defaultdict(list)
     for each in coco.annotations:
         by_image[each.image_id].append(each)
@@ -98,6 +100,14 @@ def read(path: Path, images: Path | None) -> Dataset:
         is_labelled = image.state not in UNFINISHED and (boxes or not own)
         dataset.items.append(Item(file, boxes if is_labelled else None, image.size_wh))
     return dataset
+
+
+def _folder(path: Path, finder: Finder) -> Path:
+    """Where a COCO file's names start: val2017/ for instances_val2017.json, or else beside it."""
+    stem = folded(path.stem)
+    ends = (stem[word.start() :] for word in re.finditer(r"[^\W_]+", stem))
+    own = next((end for end in ends if end in finder.folders or SPLIT.fullmatch(end)), "")
+    return path.absolute().parent / own
 
 
 def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:

@@ -8,7 +8,7 @@ from lxml import etree
 from lxml.builder import E
 
 from askbox.core.boxes import in_pixels
-from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.errors import AskboxError
 from askbox.datasets.finder import ANY_TYPE, IMAGE_SUFFIXES, Finder, as_path, files_under
 from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
@@ -21,6 +21,7 @@ def read(path: Path, images: Path | None) -> Dataset:
     folder = path if path.is_dir() else path.parent
     images = images or (folder.parent if folder.name.lower() == "annotations" else folder)
     finder, dataset = Finder(files_under(images.absolute(), IMAGE_SUFFIXES)), Dataset()
+    names, labels = {}, {}
     for file in files_under(path, [".xml"]) if path.is_dir() else [path]:
         root = _parse(file)
         if root.tag != "annotation":
@@ -34,15 +35,17 @@ def read(path: Path, images: Path | None) -> Dataset:
             )
             boxes.append((name, (x0 - 1, y0 - 1, x1, y1)))  # from 1, with both ends included
         width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
-        try:  # <filename> is often stale, from before the files were renamed
-            named = file.name if finder.has(file) else root.findtext("filename", "").strip()
-            image = finder.find(as_path(as_path(named or file.name).stem + ANY_TYPE), near=file)
-        except UnreadableImage as error:
-            dataset.problems[file.name] = f"skipped: {error}"
-            continue
+        # <filename> is often stale, from before the files were renamed.
+        named = file.name if finder.has(file) else root.findtext("filename", "").strip()
+        names[file] = file.parent / (as_path(named or file.name).stem + ANY_TYPE)
         is_labelled = root.findtext("state") not in UNFINISHED
         size_wh = (width, height) if min(width, height) > 0 else None
-        dataset.items.append(Item(image, boxes if is_labelled else None, size_wh))
+        labels[file] = boxes if is_labelled else None, size_wh
+    for file, image in finder.assign(names).items():
+        if isinstance(image, str):
+            dataset.problems[file.name] = f"skipped: {image}"
+        else:
+            dataset.items.append(Item(image, *labels[file]))
     return dataset
 
 

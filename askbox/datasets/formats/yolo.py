@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
@@ -25,6 +25,7 @@ NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 IMAGE_LISTS = ("train.txt", "val.txt", "valid.txt", "test.txt")
 NOT_LABELS = (*NAME_LISTS, *IMAGE_LISTS, "readme.txt", "readme.dataset.txt", "readme.roboflow.txt")
 PARALLEL = ("images", "jpegimages", "labels", "annotations")
+JPEG_END = b"\xff\xd9"
 MAX_FRACTION = 1.5  # a box may hang over the edge; beyond this, the file is in pixels
 
 
@@ -138,6 +139,20 @@ def _box(words: list[str], names: dict[int, str]) -> tuple[str, Xyxy]:
         values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     xs, ys = values[::2], values[1::2]
     return names[int(label)], (min(xs), min(ys), max(xs), max(ys))
+
+
+def caches(path: str) -> list[str]:
+    """Where Ultralytics keeps its copies of a file. It does not notice a change of content."""
+    is_image = path.startswith(f"{IMAGES}/")
+    return ["labels.cache", *([str(PurePosixPath(path).with_suffix(".npy"))] if is_image else [])]
+
+
+def with_end_marker(jpeg: bytes) -> bytes:
+    """The same picture, in a file that Ultralytics will not rewrite.
+
+    It takes a JPEG for corrupt unless the end marker comes last, and phones put data after that.
+    """
+    return jpeg if jpeg.endswith(JPEG_END) else jpeg + JPEG_END
 
 
 def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from askbox.core.progress import Track
 from askbox.datasets.source import Category, Source
-from askbox.datasets.writing import Choices, Exported, write_dataset
+from askbox.datasets.writing import Choices, Exported, NothingToExport, write_dataset
 from askbox.label_config.templates import categories
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import StudioError
@@ -36,15 +36,20 @@ def source_of(project: Project) -> Source:
 def follow(
     project: Project, out: Path, choices: Choices, track: Track, stop: threading.Event
 ) -> Iterator[Exported]:
-    """Writes the dataset now and after every change. Later outages are waited out."""
+    """Writes the dataset now and after every change. It waits for labels, and through outages."""
     written: object = None
-    outage = None
+    outage = lack = None
     while not stop.is_set():
         try:
             source = source_of(project)
             revision = project.revision, time.monotonic() // RECHECK_SECONDS
             if (state := (revision, project.interface, source.model)) != written:
-                yield write_dataset(source, out, choices, track)
+                try:
+                    yield write_dataset(source, out, choices, track)
+                    lack = None
+                except NothingToExport as error:
+                    if lack != str(error):
+                        log.warning("%s Waiting for labels.", lack := str(error))
             written, outage = state, None
         except StudioError as error:
             if written is None or not error.may_pass:
