@@ -21,6 +21,7 @@ from askbox.ml_backend.jobs.board import Board
 from askbox.ml_backend.service import folder as folders
 from askbox.ml_backend.service.adoption import connect
 from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.links import is_link
 from askbox.ml_backend.studio.process import EVERYWHERE, HOST, local_studio
 from askbox.simulation import sample as generated
 
@@ -108,7 +109,7 @@ def up(
         if not (studio_dir / "sample" / "shapes.json").exists():
             generated.write_sample(studio_dir / "sample", "shapes", SAMPLE_IMAGES)
     files, link = folders.image_files(folder), folders.link_to(folder, studio_dir / "files")
-    if not classes and not link.is_symlink():
+    if not classes and not is_link(link):
         raise AskboxError(folders.NO_CLASSES)
     new_config(classes)  # refuses a bad class name before the long start
 

@@ -14,6 +14,7 @@ from askbox.core.progress import Track
 from askbox.label_config.templates import new_config, with_classes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.links import make_link
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif")  # for browsers
 UNSHOWABLE = (".tif", ".tiff", ".heic", ".heif")
@@ -59,8 +60,7 @@ def open_project(
     studio: Studio, environment: Environment, folder: Path, link: Path, classes: Sequence[str]
 ) -> Project:
     """The folder's project, made on first use. Classes that it lacks are added."""
-    if not link.is_symlink():
-        link.symlink_to(folder.resolve(), target_is_directory=True)
+    make_link(link, folder)
     for number, _ in studio.project_configs():
         storages = studio.call("GET", "storages/localfiles/", project=number)
         if any(Path(storage["path"]).name == link.name for storage in storages):
