@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+TORCH_INDEX ?=
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint screenshots install
@@ -24,6 +25,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --no-compile torch torchvision uv
+	$(BIN)/pip install --no-compile torch torchvision $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	$(BIN)/pip install --no-compile uv
 	$(BIN)/uv pip install --python $(BIN)/python --editable '.[studio,dev]'
 	touch $@

@@ -10,10 +10,19 @@ from torch import Tensor
 from torchvision.transforms.functional import normalize, to_tensor
 
 from askbox.core.errors import AskboxError
+from askbox.detector.backbones.gpu import cuda_fault
+
+# The commits that we test. Cached features and saved models know a network by its name alone,
+# so a commit with other weights needs a new version of both formats.
+REVISIONS = {
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+}
 
 
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if torch.cuda.is_available() and not cuda_fault() else "cpu")
 
 
 def quick_precision() -> torch.autocast:
@@ -34,7 +43,7 @@ def load_network(auto_class: str, name: str, variable: str, **config: Any) -> An
     transformers.logging.disable_progress_bar()
     try:
         model = getattr(transformers, auto_class).from_pretrained(
-            name, use_safetensors=True, **config
+            name, revision=REVISIONS.get(name, "main"), use_safetensors=True, **config
         )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = "the folder holds no usable model" if Path(name).is_dir() else "not found"

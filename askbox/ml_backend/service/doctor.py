@@ -8,6 +8,7 @@ from functools import partial
 
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.detector.backbones.gpu import check_gpu
 from askbox.label_config.state import MARK
 from askbox.label_config.templates import wrap
 from askbox.ml_backend.jobs.board import Board
@@ -32,6 +33,7 @@ class Finding:
 def examine(environment: Environment, project_id: int | None) -> Iterator[Finding]:
     """Of one project, or else of every connected one."""
     yield _check("Disk", _disk)
+    yield _check("GPU", check_gpu)
     yield _check("Weights", partial(_weights, environment))
     if environment.askbox_redis_url:
         yield _check("Redis", partial(_redis, environment))
