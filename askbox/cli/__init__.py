@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from askbox.cli import datasets, projects, serving, simulating, training
+from askbox.cli import datasets, projects, serving, simulating, training, worker
 from askbox.cli.console import ConsoleHandler, say, warn
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
@@ -23,7 +23,7 @@ app = typer.Typer(
 for command in (
     serving.up,
     serving.serve,
-    serving.worker,
+    worker.worker,
     projects.connect,
     projects.disconnect,
     projects.status,

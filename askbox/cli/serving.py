@@ -17,7 +17,6 @@ from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.label_config.templates import new_config
-from askbox.ml_backend.jobs.board import Board
 from askbox.ml_backend.service import folder as folders
 from askbox.ml_backend.service.adoption import connect
 from askbox.ml_backend.studio.client import Studio
@@ -46,31 +45,6 @@ def serve(
             say(f"The dashboard is at {url}/dashboard/")
             say(f"askbox is listening on {url} and watching {studio.url}. Press Ctrl-C to stop.")
             _wait()
-
-
-def worker(
-    check: Annotated[
-        bool, typer.Option("--check", help="Only check that a worker runs on this host.")
-    ] = False,
-) -> None:
-    """Take feature extraction and training off a backend, through ASKBOX_REDIS_URL."""
-    environment = Environment.load()
-    if (board := Board.of(environment)) is None:
-        raise AskboxError("Set ASKBOX_REDIS_URL. Without it, `askbox serve` needs no worker.")
-    if check:
-        if socket.gethostname() not in {
-            name.rpartition("-")[0] for name in board.checked_workers()
-        }:
-            raise AskboxError("No worker runs on this host.")
-        return
-    with until_interrupted():
-        studio = Studio.from_environment(environment)
-        from askbox.ml_backend.jobs.kinds import Executor
-        from askbox.ml_backend.jobs.worker import Worker
-
-        ready = Worker(board, Executor(studio, environment, networks(environment).load()))
-        say(f"The worker {ready.name} is waiting for jobs. Press Ctrl-C to stop.")
-        ready.run()
 
 
 def up(

@@ -11,7 +11,7 @@ from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.detector.backbones.gpu import check_gpu
 from askbox.label_config.state import MARK
 from askbox.label_config.templates import wrap
-from askbox.ml_backend.jobs.board import Board
+from askbox.ml_backend.jobs.queue import JobQueue
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import QUEUE_FIELDS
 from askbox.ml_backend.service.queue import Version, published_versions
@@ -94,8 +94,8 @@ def _weights(environment: Environment) -> str:
 
 
 def _redis(environment: Environment) -> str:
-    board = Board.of(environment)
-    if not (workers := board and board.checked_workers()):
+    queue = JobQueue.of(environment)
+    if not (workers := queue and queue.checked_workers()):
         raise AskboxError("It has no worker, so the backend works alone. Start `askbox worker`.")
     return f"workers: {', '.join(workers)}"
 

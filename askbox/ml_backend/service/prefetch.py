@@ -22,7 +22,7 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 30, 1800  # for images that could not 
 def images_to_prepare(
     loop_state: LoopState, store: FeatureStore, feature_config: FeatureConfig
 ) -> list[int]:
-    """Unlabelled ones without features, those that were never seen first."""
+    """The unlabelled images to compute features for next, starting with those never read."""
     order = shuffled(loop_state.incomplete, loop_state.settings.seed)
     ready = sum(1 for _ in islice((i for i in order if store.has(i, feature_config)), READY))
     order.sort(key=lambda image: store.images.digest(image) is not None)
@@ -44,15 +44,15 @@ class Prefetcher:
         model = latest_model(project, networks)
         feature_config = model.feature_config if model else FeatureConfig()
         self._replan(feature_store(project, networks), feature_config)
-        hands, urls = max(len(self.dispatcher.workers()), 1), project.work.urls
-        head = self.plan[: hands * JOB_IMAGES]
+        shares, urls = max(len(self.dispatcher.workers()), 1), project.work.urls
+        head = self.plan[: shares * JOB_IMAGES]
         jobs = [
             Job(
                 networks=networks.names,
                 urls={image: urls[image] for image in share},
                 work=Extraction(feature_config=feature_config, seconds=JOB_SECONDS),
             )
-            for share in filter(None, (head[hand::hands] for hand in range(hands)))
+            for share in filter(None, (head[n::shares] for n in range(shares)))
         ]
         for outcome in self.dispatcher.run(jobs, track) if jobs else ():
             project.add_digests(outcome.digests)
@@ -60,7 +60,7 @@ class Prefetcher:
             done = {*outcome.extracted, *outcome.unreadable}
             self.plan = [image for image in self.plan if image not in done]
             store = feature_store(project, networks)
-            if self.dispatcher.board:
+            if self.dispatcher.queue:
                 _check_shared(store, outcome.extracted[-1:], feature_config)
         return len(self.plan)
 

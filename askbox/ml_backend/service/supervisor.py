@@ -2,6 +2,9 @@
 
 It reconciles rather than reacts: a webhook only wakes it, and it then reads what changed. Polling
 alone therefore gives the same result, and nothing in a request's body needs to be trusted.
+
+Each project is stepped in a thread of its own, so one project's round does not hold up another's.
+The dispatcher, which they share, bounds the heavy work.
 """
 
 import sqlite3
@@ -39,6 +42,9 @@ class Supervisor(threading.Thread):
         self.reconcilers: dict[int, ProjectReconciler] = {}
         self.url: str | None = None  # where `connect` can find the backend
         self._woken, self._stopping = threading.Event(), threading.Event()
+        self._lock = threading.Lock()  # for what follows, and for replacing `reconcilers`
+        self._threads: dict[int, threading.Thread] = {}  # of the projects that are in a step
+        self._due: set[int] = set()  # the projects that need a step, or one more
         self._errors: dict[int | None, str | None] = {}
 
     def model_version(self, project_id: int | None) -> str:
@@ -64,6 +70,7 @@ class Supervisor(threading.Thread):
         self._stopping.set()
         self._woken.set()
         self.join()
+        self._join_steps()
         with suppress(*EXPECTED):
             address_file(self.studio).unlink(missing_ok=True)
             for reconciler in self.reconcilers.values():
@@ -73,72 +80,102 @@ class Supervisor(threading.Thread):
         while not self._stopping.is_set():
             self._woken.clear()
             try:
-                busy = self.poll()
+                self._start_steps(repeat=True)
                 self._report(None, None)
-            except Stopped:
-                return
             except Exception as error:  # the thread must outlive any outage
-                busy = False
                 self._report(None, error)
-            if not busy:
-                self._stopping.wait(MIN_PAUSE_SECONDS)
+            self._stopping.wait(MIN_PAUSE_SECONDS)
+            if not self._stopping.is_set():
                 self._woken.wait(max(self.environment.askbox_poll_seconds - MIN_PAUSE_SECONDS, 0))
 
-    def poll(self) -> bool:
-        """One look at every connected project. Returns whether features are still missing."""
-        if self.url and not address_file(self.studio).exists():
-            write_atomically(address_file(self.studio), self.url.encode())
-        configs = {n: config for n, config in self.studio.project_configs() if MARK in config}
-        metrics.POLLED.set_to_current_time()
-        for number in self.reconcilers.keys() - configs.keys():
-            self._drop(number)
-        busy = False
-        for number, config in configs.items():
+    def poll(self) -> None:
+        """Steps every connected project once and waits for them, in place of `start`."""
+        self._start_steps(repeat=False)
+        self._join_steps()
+
+    def _connected_projects(self) -> list[int]:
+        connected = []
+        for number, config in self.studio.project_configs():
             try:
-                busy |= self._step(number, config)
-            except Timeout:
-                continue  # a command is at work on this project
-            except Stopped:
-                raise
+                if MARK in config and (state := read_state(parse(config))) and state.connected:
+                    connected.append(number)
             except Exception as error:  # one project's trouble must not stall the others
                 self._report(number, error)
-        return busy
+        return connected
 
-    def _step(self, number: int, config: str) -> bool:
-        state = read_state(parse(config))
-        if state is None or not state.connected:
-            self._drop(number)
-            return False
-        if number not in self.reconcilers:
+    def _start_steps(self, repeat: bool) -> None:
+        """With `repeat`, a project is stepped again and again while it lacks features."""
+        if self.url and not address_file(self.studio).exists():
+            write_atomically(address_file(self.studio), self.url.encode())
+        connected = set(self._connected_projects())
+        metrics.POLLED.set_to_current_time()
+        with self._lock:
+            self._due = connected.copy()
+            gone = self.reconcilers.keys() - connected - self._threads.keys()
+            self.reconcilers = {n: each for n, each in self.reconcilers.items() if n not in gone}
+            for number in gone:
+                metrics.forget(number)
+            for number in sorted(connected - self._threads.keys()):
+                thread = threading.Thread(
+                    target=self._step_while_due,
+                    args=[number, repeat],
+                    name=f"askbox-project-{number}",
+                    daemon=True,
+                )
+                thread.start()
+                self._threads[number] = thread
+
+    def _join_steps(self) -> None:
+        with self._lock:
+            threads = list(self._threads.values())
+        for thread in threads:
+            thread.join()
+
+    def _step_while_due(self, number: int, repeat: bool) -> None:
+        """A poll that comes during a step earns one more, so that no webhook is missed."""
+        is_busy = False
+        while True:
+            with self._lock:
+                if self._stopping.is_set() or not (is_busy or number in self._due):
+                    del self._threads[number]
+                    return
+                self._due.discard(number)
+            is_busy = False
+            try:
+                is_busy = self._step(number) and repeat
+            except (Timeout, Stopped):  # a command is at work on it, or the backend shuts down
+                continue
+            except Exception as error:
+                self._report(number, error)
+
+    def _step(self, number: int) -> bool:
+        """Returns whether features are still missing."""
+        if (reconciler := self.reconcilers.get(number)) is None:
             project = Project(self.studio, number, self.environment)
-            self.reconcilers[number] = ProjectReconciler(project, self.dispatcher, self._stopping)
-        reconciler = self.reconcilers[number]
-        busy = reconciler.step()
+            reconciler = ProjectReconciler(project, self.dispatcher, self._stopping)
+            with self._lock:  # a new dict, since requests read it without the lock
+                self.reconcilers = {**self.reconcilers, number: reconciler}
+        is_busy = reconciler.step()
         if not reconciler.failures:
             self._report(number, None)
         if reconciler.due_since is not None:
             self._woken.set()
-        return busy
-
-    def _drop(self, number: int) -> None:
-        self.reconcilers = {
-            n: reconciler for n, reconciler in self.reconcilers.items() if n != number
-        }
-        metrics.forget(number)
+        return is_busy
 
     def _report(self, project_id: int | None, error: Exception | None) -> None:
         """Logs a failure once, not on every poll, and shows it in the project's status."""
         is_expected = isinstance(error, EXPECTED)
         message = (str if is_expected else repr)(error) if error else None
         metrics.ERRORS.inc(error is not None)
-        if self._errors.get(project_id, "") == message:
-            return
-        self._errors[project_id] = message
-        if error:
-            project_log(project_id).error("%s", message, exc_info=not is_expected)
-        everywhere = project_id is None and error is not None
-        for number, reconciler in self.reconcilers.items():
-            if number == project_id or everywhere:
-                self._errors[number] = message
-                with suppress(*EXPECTED):
-                    reconciler.project.ledger.set_note("last_error", message)
+        with self._lock:
+            if self._errors.get(project_id, "") == message:
+                return
+            self._errors[project_id] = message
+            if error:
+                project_log(project_id).error("%s", message, exc_info=not is_expected)
+            everywhere = project_id is None and error is not None
+            for number, reconciler in self.reconcilers.items():
+                if number == project_id or everywhere:
+                    self._errors[number] = message
+                    with suppress(*EXPECTED, sqlite3.Error):
+                        reconciler.project.ledger.set_note("last_error", message)

@@ -18,7 +18,6 @@ from askbox.core.answers import Ask, Box, Kind
 from askbox.core.boxes import corners, iou
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
-from askbox.ml_backend.jobs.board import Board
 from askbox.ml_backend.service import schedule
 from askbox.ml_backend.service.cleanup import clean_up
 from askbox.ml_backend.service.publish import publish
@@ -260,19 +259,49 @@ def test_a_project_deleted_in_mid_round_does_not_stall_another(scene):
     )
 
 
+def test_a_blocked_round_does_not_hold_up_another_project(scene, monkeypatch):
+    monkeypatch.setattr("askbox.ml_backend.jobs.dispatch.usable_cores", lambda: 2)
+    scene.restart()
+    executor, blocked, released = scene.backend.dispatcher.here, *(threading.Event() for _ in "ab")
+    execute = executor.execute
+
+    def block_the_first(job, track):
+        if not blocked.is_set():
+            blocked.set()
+            released.wait()
+        return execute(job, track)
+
+    executor.execute = block_the_first
+    scene.backend.start()
+    try:
+        eventually(blocked.is_set, "the first project's round")
+        other = scene.site.project(images=6)
+        askbox("connect", other.id)
+        askbox("settings", other.id, "teach_objects=5", "mirror=false")
+        scene.site.teach(other, TAUGHT)
+        eventually(lambda: rounds(other), "the other project's round")
+        assert rounds(scene.project) == 0
+        released.set()
+        eventually(lambda: rounds(scene.project), "the first project's round")
+    finally:
+        released.set()
+        scene.backend.stop()
+    scene.check()
+
+
 def test_two_workers_with_one_killed_and_redis_restarted(scene, tmp_path, monkeypatch):
     port = free_port()
     monkeypatch.setenv("ASKBOX_REDIS_URL", f"redis://127.0.0.1:{port}")
     monkeypatch.setenv("ASKBOX_LOG_FORMAT", "json")
     scene.use_empty_cache(tmp_path)
     scene.restart()
-    board, polling = Board.of(Environment.load()), threading.Thread(target=scene.until_round)
+    workers, polling = scene.backend.dispatcher.workers, threading.Thread(target=scene.until_round)
     scene.backend.dispatcher.here.execute = None  # so that only a worker can do the work
     with scene.process("worker") as one, scene.process("worker") as two:
         with redis_server(port):
-            eventually(lambda: len(board.workers()) == 2, "both workers")
+            eventually(lambda: len(workers()) == 2, "both workers")
             polling.start()
-            (busy,) = eventually(lambda: [name for name, doing in board.workers().items() if doing])
+            (busy,) = eventually(lambda: [name for name, doing in workers().items() if doing])
             victim, survivor = (one, two) if busy.endswith(f"-{one.pid}") else (two, one)
             victim.kill()
             next(r for r in map(json.loads, survivor.stderr) if r["message"].endswith("round"))
