@@ -11,7 +11,7 @@ from askbox.core.boxes import LIKELY
 from askbox.core.environment import Environment
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
-from askbox.datasets.reading import read_dataset
+from askbox.datasets.reading import open_dataset
 from askbox.datasets.source import Format
 from askbox.datasets.writing import Choices, Exported, write_dataset
 from askbox.ml_backend.service import adoption, project
@@ -101,6 +101,5 @@ class Project:
     def import_dataset(
         self, dataset: StrPath, format: str | None = None, *, images: StrPath | None = None
     ) -> Imported:
-        form = Format.named(format) if format else None
-        found = read_dataset(Path(dataset), form, Path(images) if images else None)
-        return import_dataset(self._project, found, silently)
+        with open_dataset(Path(dataset), format, Path(images) if images else None) as found:
+            return import_dataset(self._project, found, silently)

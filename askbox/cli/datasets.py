@@ -1,6 +1,7 @@
 """The commands that move datasets in and out."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,8 @@ from askbox.cli.common import MinScore, ProjectId, open_project, until_interrupt
 from askbox.cli.console import say, track, warn
 from askbox.core.boxes import LIKELY
 from askbox.core.errors import AskboxError
-from askbox.datasets.reading import read_dataset
+from askbox.datasets.archives import open_archives
+from askbox.datasets.reading import ImportFormat, open_dataset
 from askbox.datasets.source import Format
 from askbox.datasets.studio_json import read_export_file
 from askbox.datasets.writing import Choices, Exported, write_dataset
@@ -21,7 +23,7 @@ Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Form = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 Partial = Annotated[bool, typer.Option("--partial", help="Also write partly labelled images.")]
 Fill = Annotated[bool, typer.Option("--fill", help="Complete every image with the model's boxes.")]
-Images = Annotated[Path | None, typer.Option(help="The folder that holds the images.")]
+Images = Annotated[Path | None, typer.Option(help="The folder or zip file of the images.")]
 
 
 def export(
@@ -35,13 +37,16 @@ def export(
     config: Annotated[Path | None, typer.Option(help="The file's labeling config.")] = None,
 ) -> None:
     """Write the labelled images and their boxes as a dataset."""
-    if not source.strip().isdecimal():
-        found = read_export_file(Path(source), images, config)
-    elif images or config:
-        raise AskboxError("--images and --config go with a JSON file, and not with a project.")
-    else:
-        found = source_of(open_project(int(source)))
-    _summarise(write_dataset(found, out, Choices(form, partial, fill, min_score), track), out)
+    with open_archives() as archives:
+        if not source.strip().isdecimal():
+            found = read_export_file(Path(source), images and archives.unpacked(images), config)
+        elif images or config:
+            raise AskboxError("--images and --config go with a JSON file, and not with a project.")
+        else:
+            found = source_of(open_project(int(source)))
+        done = write_dataset(found, out, Choices(form, partial, fill, min_score), track)
+    problems = {task: archives.shown(problem) for task, problem in done.problems.items()}
+    _summarise(replace(done, problems=problems), out)
     if found.images is None:
         say("Only the labels were written. Add --images to copy the images too.")
 
@@ -72,15 +77,17 @@ def sync(
 
 def import_(
     project_id: ProjectId,
-    dataset: Annotated[Path, typer.Argument(help="A COCO, YOLO or Pascal VOC folder or file.")],
+    dataset: Annotated[
+        Path, typer.Argument(help="A COCO, YOLO, VOC or labelme folder, file or zip.")
+    ],
     form: Annotated[
-        Format | None, typer.Option("--format", case_sensitive=False, show_default="detected")
+        ImportFormat | None, typer.Option("--format", case_sensitive=False, show_default="detected")
     ] = None,
     images: Images = None,
 ) -> None:
     """Add a dataset to a project, as new tasks with their boxes."""
-    found = read_dataset(dataset, form, images)
-    done = import_dataset(open_project(project_id), found, track)
+    with open_dataset(dataset, form, images) as found:
+        done = import_dataset(open_project(project_id), found, track)
     for name, problem in done.problems.items():
         warn(f"{name}: {problem}")
     if done.new_classes:

@@ -27,7 +27,7 @@ MAX_DEPTH = 7  # how many of a path's last parts are compared
 MAX_RIVALS = 8  # among more files that fit a name equally, none is chosen
 IMAGE_FOLDERS = ("images", "jpegimages")
 PARALLEL = (*IMAGE_FOLDERS, "labels", "annotations")  # these say nothing of which image is meant
-SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?[\d_-]*")
+SPLIT = re.compile(r"(?:obj_)?(train|val|test)(?:ing|id|idation)?[\d_-]*(?:data|set)?")
 UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(?:-|__)(?=.)")  # Label Studio puts it before a file's name
 
 Key = TypeVar("Key")
@@ -53,6 +53,11 @@ def folded(text: str) -> str:
 
 def as_path(name: str) -> PurePath:
     return PurePosixPath(name.replace("\\", "/"))
+
+
+def telling_parts(folder: PurePath) -> tuple[str, ...]:
+    """A folder's parts, without those in which an image's path differs from its label's."""
+    return tuple(name for name in map(folded, folder.parts) if name not in (*PARALLEL, "/", ".."))
 
 
 class _Match(NamedTuple):
@@ -154,8 +159,7 @@ def _likeliest(name: PurePath, files: list[Path]) -> Path:
 
 
 def _trail(path: PurePath) -> Trail:
-    folders = map(folded, path.parts[-2::-1])
-    return folded(path.stem), *(name for name in folders if name not in (*PARALLEL, "/", ".."))
+    return folded(path.stem), *reversed(telling_parts(path.parent))
 
 
 def _as_uploaded(stem: str) -> str:

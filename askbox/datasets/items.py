@@ -1,6 +1,8 @@
 """A dataset on its way in, whatever its format."""
 
 import json
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from askbox.core.answers import Xyxy
 from askbox.core.errors import AskboxError
 from askbox.core.labels import ImageState
+from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.source import PREDICTED
 
 MAX_JSON_BYTES, MAX_LABEL_BYTES = 2_000_000_000, 10_000_000  # a whole dataset's, and one image's
@@ -20,16 +23,59 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Item:
+    """One image of a dataset, with its labels."""
+
     file: Path
     boxes: list[tuple[str, Xyxy]] | None  # in pixels; None for an image that is not labelled
     size_wh: tuple[float, float] | None = None  # as the labels state it
     in_fractions: bool = False  # instead of pixels
+    predicted: Sequence[tuple[str, Xyxy, float]] = ()  # a model's boxes, with their scores
+
+    @classmethod
+    def scored(
+        cls,
+        file: Path,
+        boxes: Sequence[tuple[str, Xyxy, float | None]],
+        size_wh: tuple[float, float] | None,
+    ) -> "Item":
+        """An image whose boxes may carry scores.
+
+        A score marks a model's box, which nobody has checked. The image is then unlabelled, and
+        its drawn boxes join the predicted ones with a score of 1, so that they are not lost.
+        """
+        if all(score is None for *_, score in boxes):
+            return cls(file, [(name, xyxy) for name, xyxy, _ in boxes], size_wh)
+        predicted = [(name, xyxy, 1.0 if score is None else score) for name, xyxy, score in boxes]
+        return cls(file, None, size_wh, predicted=predicted)
 
 
 @dataclass
 class Dataset:
     items: list[Item] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by file name
+    seen: dict[Path, str] = field(default_factory=dict)  # each file among the images, and its name
+
+    def images_under(self, folder: Path) -> list[Path]:
+        """The image files in a folder. All its files are noted, to tell which were passed over."""
+        files = files_under(folder)
+        self.seen |= {file: "/".join(file.parts[len(folder.parts) :]) for file in files}
+        return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def around(points: Iterable[tuple[float, float]]) -> Xyxy:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def upright(xyxy: Xyxy, degrees: float) -> Xyxy:
+    """The upright box around one that is rotated about its centre, as CVAT stores it."""
+    if not degrees % 180:
+        return xyxy
+    x0, y0, x1, y1 = xyxy
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    x, y, dx, dy = (x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) / 2, (y1 - y0) / 2
+    dx, dy = dx * cos + dy * sin, dx * sin + dy * cos
+    return x - dx, y - dy, x + dx, y + dy
 
 
 def read_file(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
@@ -56,6 +102,7 @@ def read_json(path: Path) -> Any:
 
 
 def validated(shape: type[T], content: Any, complaint: str) -> T:
+    """The content as that type, or an error that starts with the complaint and names the place."""
     try:
         return TypeAdapter(shape).validate_python(content)
     except ValidationError as error:

@@ -1,45 +1,115 @@
-"""Telling a dataset's format."""
+"""Reading a dataset of any format from a file, a folder or a zip file."""
 
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 
 from askbox.core.errors import AskboxError
+from askbox.datasets.archives import open_archives
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
-from askbox.datasets.formats import coco, voc, yolo
+from askbox.datasets.formats import coco, labelme, voc, yolo, yolo_classes
 from askbox.datasets.items import Dataset
-from askbox.datasets.source import Format
 
-READERS = {Format.COCO: coco.read, Format.YOLO: yolo.read, Format.VOC: voc.read}
-BY_SUFFIX = {
-    ".json": Format.COCO,
-    ".xml": Format.VOC,
-    **dict.fromkeys((".yaml", ".yml", ".txt", ".names"), Format.YOLO),
+NAMED_FILES = 5  # of each kind that is passed over
+TEXT_SUFFIXES = (  # labels, and the notes and caches that come with them
+    *(".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".labels"),
+    *(".data", ".md", ".cache"),
+)
+
+
+class ImportFormat(StrEnum):
+    COCO = "coco"
+    YOLO = "yolo"
+    VOC = "voc"
+    LABELME = "labelme"
+
+    @classmethod
+    def named(cls, name: str) -> "ImportFormat":
+        try:
+            return cls(name.strip().lower())
+        except ValueError:
+            raise AskboxError(
+                f"The format must be coco, yolo, voc or labelme, not {name!r}."
+            ) from None
+
+
+READERS = {
+    ImportFormat.COCO: coco.read,
+    ImportFormat.YOLO: yolo.read,
+    ImportFormat.VOC: voc.read,
+    ImportFormat.LABELME: labelme.read,
 }
 
 
-def read_dataset(path: Path, form: Format | None = None, images: Path | None = None) -> Dataset:
+@contextmanager
+def open_dataset(
+    path: Path, form: str | None = None, images: Path | None = None
+) -> Iterator[Dataset]:
+    """As `read_dataset`, but either path may be a zip file, whose images last until the exit."""
+    with open_archives() as archives:
+        dataset = read_dataset(archives.unpacked(path), form, images and archives.unpacked(images))
+        dataset.problems = {name: archives.shown(why) for name, why in dataset.problems.items()}
+        yield dataset
+
+
+def read_dataset(path: Path, form: str | None = None, images: Path | None = None) -> Dataset:
     if not path.exists():
         raise AskboxError(f"{path} does not exist.")
-    dataset = READERS[form or _format_of(path)](path, images)
+    reader = READERS[ImportFormat.named(form) if form else _format_of(_absolute(path))]
+    dataset = reader(_absolute(path), images and _absolute(images))
+    passed_over = _passed_over(dataset)
     if not dataset.items:
-        first = next((f" ({name}: {why})" for name, why in dataset.problems.items()), "")
-        raise AskboxError(f"None of the images of {path} were found{first}. Try --images.")
+        causes = [*list(dataset.problems.items())[:1], *passed_over.items()]
+        why = "".join(f" {name}: {problem}." for name, problem in causes)
+        advice = "" if images else " If they are elsewhere, add --images."
+        raise AskboxError(f"None of the images of {path} were found.{why}{advice}")
+    dataset.problems |= passed_over
     return dataset
 
 
-def _format_of(path: Path) -> Format:
-    files = files_under(path, BY_SUFFIX) if path.is_dir() else [path]
-    found = {BY_SUFFIX.get(file.suffix.lower()) for file in files} - {None}
-    if path.is_dir():
-        stems = {file.stem for file in files_under(path, IMAGE_SUFFIXES)}
-        has_labels = any(file.suffix.lower() == ".txt" and file.stem in stems for file in files)
-        found.discard(Format.YOLO)
-        if (has_labels or not found) and yolo.names_file(path.absolute()):
-            found.add(Format.YOLO)
-    if len(found) > 1:  # notes and provenance come as JSON beside the other formats
-        found.discard(Format.COCO)
-    if len(found) == 1 and (form := found.pop()):
-        return form
-    raise AskboxError(
-        f"Cannot tell the format of {path}. Give a COCO file, a YOLO folder with data.yaml or a "
-        "folder of Pascal VOC files, or add --format."
-    )
+def _absolute(path: Path) -> Path:
+    """Links stay as they are, since a linked file's neighbours lie beside the link."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _passed_over(dataset: Dataset) -> dict[str, str]:
+    """A problem for each kind of file that lies among the images and does not come in."""
+    used, kinds = {item.file for item in dataset.items}, defaultdict(list)
+    for file, name in dataset.seen.items():
+        if file not in used and file.suffix.lower() not in TEXT_SUFFIXES:
+            kinds[file.suffix.lower()].append(name)
+    problems = {}
+    for suffix, names in kinds.items():
+        why = "no labels name" if suffix in IMAGE_SUFFIXES else "askbox cannot read"
+        more = f" and {len(names) - NAMED_FILES} more" if len(names) > NAMED_FILES else ""
+        kind = f"{len(names)} {suffix or 'other'} file{'s' * (len(names) > 1)}"
+        problems[kind] = f"passed over, since {why} {', '.join(names[:NAMED_FILES])}{more}"
+    return problems
+
+
+def _format_of(path: Path) -> ImportFormat:
+    files = files_under(path) if path.is_dir() else [path]
+    suffixes = {file.suffix.lower() for file in files}
+    found = {ImportFormat.VOC} if ".xml" in suffixes else set()
+    if any(map(labelme.is_labelme, files)):
+        found.add(ImportFormat.LABELME)
+    if path.is_file():
+        is_yolo = path.suffix.lower() in yolo_classes.SUFFIXES
+    else:
+        has_others = found or ".json" in suffixes
+        is_yolo = (not has_others or yolo.has_labels(files)) and yolo_classes.is_described(path)
+    if is_yolo:
+        found.add(ImportFormat.YOLO)
+    if not found and ".json" in suffixes:  # beside another format, JSON files are its notes
+        found.add(ImportFormat.COCO)
+    if len(found) > 1:
+        raise AskboxError(f"{path} holds {' and '.join(sorted(found))} files. Add --format.")
+    if not found:
+        raise AskboxError(
+            f"Cannot tell the format of {path}. Give a COCO file, a folder of Pascal VOC or "
+            "labelme files, or a YOLO folder with its own data.yaml or classes.txt."
+        )
+    return found.pop()

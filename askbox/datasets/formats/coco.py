@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +13,12 @@ from pydantic import BaseModel, Field, FiniteFloat
 from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
-from askbox.datasets.finder import IMAGE_SUFFIXES, SPLIT, Finder, as_path, files_under, folded
-from askbox.datasets.items import UNFINISHED, Dataset, Item, read_json, validated
+from askbox.datasets.finder import SPLIT, Finder, as_path, files_under, folded
+from askbox.datasets.items import UNFINISHED, Dataset, Item, read_json, upright, validated
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
 IMAGES = "images"
+SPLIT_FILE = re.compile(r"instances_.+|_annotations\.coco")  # as CVAT and Roboflow name them
 Side = Annotated[FiniteFloat, Field(ge=0)]
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
 
@@ -38,16 +40,23 @@ class _Category(BaseModel, coerce_numbers_to_str=True):
     name: str
 
 
+class _Attributes(BaseModel):
+    rotation: FiniteFloat | None = None
+
+
 class Annotation(BaseModel):
     image_id: Id
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = False
+    score: FiniteFloat | None = None
+    attributes: _Attributes | list[object] | None = None
 
     @property
     def xyxy(self) -> Xyxy:
         x, y, width, height = self.bbox
-        return x, y, x + width, y + height
+        degrees = self.attributes.rotation if isinstance(self.attributes, _Attributes) else None
+        return upright((x, y, x + width, y + height), degrees or 0)
 
 
 class Coco(BaseModel):
@@ -72,42 +81,58 @@ def read_coco(path: Path) -> Coco:
 
 def read(path: Path, images: Path | None) -> Dataset:
     if path.is_dir():
-        files = files_under(path, [".json"])
-        if len(files) != 1:
+        files, root = files_under(path, [".json"]), path
+        if len(files) != 1 and not (files and all(SPLIT_FILE.fullmatch(f.stem) for f in files)):
             found = ", ".join(str(file.relative_to(path)) for file in files[:5]) or "none"
             raise AskboxError(f"Name the COCO file to import. In {path} there are: {found}.")
-        path, images = files[0], images or path
-    coco, dataset = read_coco(path), Dataset()
-    is_apart = path.absolute().parent.name.lower() == "annotations"
-    images = images or path.absolute().parents[1 if is_apart else 0]
-    finder = Finder(files_under(images.absolute(), IMAGE_SUFFIXES))
-    names = {category.id: category.name for category in coco.categories}
-    wanted = {each.file_name: as_path(each.file_name) for each in coco.images}
-    folder = _folder(path, finder)
-    located = finder.assign({key: folder / name for key, name in wanted.items()})
-    by_image = defaultdict(list)
-    for each in coco.annotations:
-        by_image[each.image_id].append(each)
-    for image in coco.images:
-        own = by_image[image.id]
-        boxes = [(names[each.category_id], each.xyxy) for each in own if not each.iscrowd]
-        if len(boxes) < len(own):
-            dataset.problems[image.file_name] = "its crowd regions are left out"
-        if isinstance(file := located[image.file_name], str):
-            dataset.problems[image.file_name] = f"skipped: {file}"
-            continue
-        # With nothing but a crowd, it is not an empty image.
-        is_labelled = image.state not in UNFINISHED and (boxes or not own)
-        dataset.items.append(Item(file, boxes if is_labelled else None, image.size_wh))
+    else:
+        files, root = [path], path.parent
+    dataset = Dataset()
+    around = root.parent if root.name.lower() == "annotations" else root
+    finder = Finder(dataset.images_under(images or around))
+    documents = {file: read_coco(file) for file in files}
+    names = {}
+    for file, coco in documents.items():
+        folder = _folder(file, finder, may_be_missing=images is None)
+        for image in coco.images:
+            name = as_path(image.file_name)
+            names[file, image.id] = (
+                name if name.parent.parts[:1] == (folder.name,) else folder / name
+            )
+    located = finder.assign(names)
+    for file, coco in documents.items():
+        where = f" in {file.relative_to(root)}" if len(files) > 1 else ""
+        _add(dataset, coco, {image.id: located[file, image.id] for image in coco.images}, where)
     return dataset
 
 
-def _folder(path: Path, finder: Finder) -> Path:
+def _add(dataset: Dataset, coco: Coco, located: dict[int | str, Path | str], where: str) -> None:
+    names = {category.id: category.name for category in coco.categories}
+    by_image = defaultdict(list)
+    for each in coco.annotations:
+        by_image[each.image_id].append(each)
+    has_scores = any(each.score is not None for each in coco.annotations)
+    for image in coco.images:
+        own = by_image[image.id]
+        boxes = [(names[a.category_id], a.xyxy, a.score) for a in own if not a.iscrowd]
+        if len(boxes) < len(own):
+            dataset.problems[image.file_name + where] = "its crowd regions are left out"
+        if isinstance(file := located[image.id], str):
+            dataset.problems[image.file_name + where] = f"skipped: {file}"
+            continue
+        item = Item.scored(file, boxes, image.size_wh)
+        # An image is not empty if it holds a crowd, or if it was a model that found nothing.
+        if image.state in UNFINISHED or (not boxes and (own or has_scores)):
+            item = replace(item, boxes=None)
+        dataset.items.append(item)
+
+
+def _folder(path: Path, finder: Finder, may_be_missing: bool) -> Path:
     """Where a COCO file's names start: val2017/ for instances_val2017.json, or else beside it."""
     stem = folded(path.stem)
     ends = (stem[word.start() :] for word in re.finditer(r"[^\W_]+", stem))
-    own = next((end for end in ends if end in finder.folders or SPLIT.fullmatch(end)), "")
-    return path.absolute().parent / own
+    own = (e for e in ends if e in finder.folders or (may_be_missing and SPLIT.fullmatch(e)))
+    return path.parent / next(own, "")
 
 
 def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:

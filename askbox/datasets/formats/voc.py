@@ -9,21 +9,23 @@ from lxml.builder import E
 
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
-from askbox.datasets.finder import ANY_TYPE, IMAGE_SUFFIXES, Finder, as_path, files_under
-from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file
+from askbox.datasets.finder import ANY_TYPE, Finder, as_path, files_under
+from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file, upright
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
 IMAGES = "JPEGImages"
 
 
 def read(path: Path, images: Path | None) -> Dataset:
-    path = path.absolute()
     folder = path if path.is_dir() else path.parent
     images = images or (folder.parent if folder.name.lower() == "annotations" else folder)
-    finder, dataset = Finder(files_under(images.absolute(), IMAGE_SUFFIXES)), Dataset()
+    dataset = Dataset()
+    finder = Finder(dataset.images_under(images))
     names, labels = {}, {}
     for file in files_under(path, [".xml"]) if path.is_dir() else [path]:
         root = _parse(file)
+        if root.tag == "annotations":
+            raise AskboxError(f"{file} is in CVAT's own format. Export COCO, YOLO or Pascal VOC.")
         if root.tag != "annotation":
             raise AskboxError(f"{file} is not a Pascal VOC file: it has no <annotation>.")
         boxes = []
@@ -33,7 +35,9 @@ def read(path: Path, images: Path | None) -> Dataset:
             x0, y0, x1, y1 = (
                 _number(file, each, f"bndbox/{end}") for end in ("xmin", "ymin", "xmax", "ymax")
             )
-            boxes.append((name, (x0 - 1, y0 - 1, x1, y1)))  # from 1, with both ends included
+            xyxy = x0 - 1, y0 - 1, x1, y1  # VOC counts from 1, and includes both ends
+            degrees = _number(file, each, "attributes/attribute[name='rotation']/value", "0")
+            boxes.append((name, upright(xyxy, degrees)))
         width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
         # <filename> is often stale, from before the files were renamed.
         named = file.name if finder.has(file) else root.findtext("filename", "").strip()
@@ -43,7 +47,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         labels[file] = boxes if is_labelled else None, size_wh
     for file, image in finder.assign(names).items():
         if isinstance(image, str):
-            dataset.problems[file.name] = f"skipped: {image}"
+            dataset.problems[file.relative_to(folder).as_posix()] = f"skipped: {image}"
         else:
             dataset.items.append(Item(image, *labels[file]))
     return dataset

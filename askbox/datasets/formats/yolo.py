@@ -3,35 +3,50 @@
 import json
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 
 import yaml
 from pydantic import BaseModel
 
 from askbox.core.answers import Xyxy
 from askbox.core.errors import AskboxError
-from askbox.datasets.finder import IMAGE_SUFFIXES, files_under, folded
-from askbox.datasets.items import UNFINISHED, Dataset, Item, read_json, read_text, validated
+from askbox.datasets.finder import (
+    ANY_TYPE,
+    IMAGE_SUFFIXES,
+    Finder,
+    files_under,
+    folded,
+    telling_parts,
+)
+from askbox.datasets.formats.yolo_classes import ClassList, list_above, list_in, read_list
+from askbox.datasets.items import UNFINISHED, Dataset, Item, around, read_json, read_text, validated
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
 IMAGES = "images"
 NOTE = (
     "# askbox makes no split. Copy this file, and point val at images that you do not train on.\n"
 )
-NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
-IMAGE_LISTS = ("train.txt", "val.txt", "valid.txt", "test.txt")
-NOT_LABELS = (*NAME_LISTS, *IMAGE_LISTS, "readme.txt", "readme.dataset.txt", "readme.roboflow.txt")
-PARALLEL = ("images", "jpegimages", "labels", "annotations")
+IMAGE_LISTS = ("train.txt", "val.txt", "valid.txt", "validation.txt", "test.txt")
+NOT_LABELS = (
+    "classes.txt",
+    *IMAGE_LISTS,
+    "readme.txt",
+    "readme.dataset.txt",
+    "readme.roboflow.txt",
+)
+LABEL_FOLDERS = ("labels", "obj_")  # how their names start
 JPEG_END = b"\xff\xd9"
 MAX_FRACTION = 1.5  # a box may hang over the edge; beyond this, the file is in pixels
 
 
-class _Description(BaseModel):
-    names: list[str] | dict[int, str]
-    kpt_shape: Any = None  # with it, key points follow each box
+class _Row(NamedTuple):
+    line: int
+    label: int
+    xyxy: Xyxy
 
 
 class _State(BaseModel):
@@ -42,77 +57,89 @@ class _Provenance(BaseModel):
     images: dict[str, _State]
 
 
-def names_file(folder: Path) -> Path | None:
-    """In the folder, among its labels or, for one split of a dataset, up to two levels above."""
-    for place in filter(Path.is_dir, (folder, folder / "labels", *folder.parents[:2])):
-        files = {path.name.lower(): path for path in sorted(place.iterdir()) if path.is_file()}
-        described = [name for name in files if name.endswith((".yaml", ".yml"))]
-        others = described if place == folder and len(described) == 1 else []
-        for name in ("data.yaml", "data.yml", "dataset.yaml", *NAME_LISTS, *others):
-            if name in files:
-                return files[name]
-    return None
+def has_labels(files: Sequence[Path]) -> bool:
+    """Whether any of the files is placed as a label file would be."""
+    stems = {file.stem for file in files if file.suffix.lower() in IMAGE_SUFFIXES}
+    texts = (file for file in files if _may_be_labels(file))
+    return any(f.stem in stems or folded(f.parent.name).startswith(LABEL_FOLDERS) for f in texts)
 
 
 def read(path: Path, images: Path | None) -> Dataset:
-    path = path.absolute()
     if path.name.lower() in IMAGE_LISTS:
         raise AskboxError(f"{path} lists images. Give its folder, or the file of class names.")
-    folder, listing = (path, names_file(path)) if path.is_dir() else (path.parent, path)
-    if listing is None:
-        raise AskboxError(f"{path} has neither data.yaml nor classes.txt to name its classes.")
-    description, dataset = _describe(listing), Dataset()
-    names = description.names
-    names = dict(enumerate(names)) if isinstance(names, list) else names
-    root = listing.parent if folder.is_relative_to(listing.parent) else folder
-    texts = [f for f in files_under(root, [".txt"]) if f.name.lower() not in NOT_LABELS]
-    pictures = files_under(images.absolute() if images else folder, IMAGE_SUFFIXES)
-    labels = _paired(pictures, texts)
-    unmatched = [f for f in sorted(set(texts) - set(labels.values())) if f.is_relative_to(folder)]
-    if pictures and unmatched and not labels:
-        raise AskboxError(f"No image has the name of a label file, such as {unmatched[0]}.")
-    dataset.problems = {file.name: "skipped: no image has its name" for file in unmatched}
-    states = {}
-    if (ours := listing.parent / "provenance.json").exists():
-        states = validated(_Provenance, read_json(ours), f"{ours} is damaged").images
+    folder, dataset = path if path.is_dir() else path.parent, Dataset()
+    outer = (list_in(folder) or list_above(folder)) if path.is_dir() else read_list(path)
+    root = outer.file.parent if outer else folder
+
+    @cache
+    def nearest_list(place: Path) -> ClassList | None:
+        return outer if place == root else list_in(place) or nearest_list(place.parent)
+
+    pictures = dataset.images_under(images or folder)
+    own = telling_parts(folder)
+    texts = [
+        file
+        for file in files_under(root, [".txt"])
+        if _may_be_labels(file) and file != path and telling_parts(file.parent)[: len(own)] == own
+    ]
+    rows: dict[Path, tuple[Path, list[_Row]]] = {}  # by image, with the label file
+    lists: dict[Path, ClassList] = {}  # by image
+    for file, image in Finder(pictures).assign({f: f.with_suffix(ANY_TYPE) for f in texts}).items():
+        if isinstance(image, str):
+            dataset.problems[file.relative_to(root).as_posix()] = f"skipped: {image}"
+            continue
+        # labelImg leaves its list with the labels or with the images. The deeper one counts.
+        places = [each.parent for each in (file, image) if each.is_relative_to(root)]
+        if not (found := [each for each in map(nearest_list, places) if each]):
+            raise AskboxError(f"{file} has no data.yaml or classes.txt to name its classes.")
+        lists[image] = max(found, key=lambda each: len(each.file.parts))
+        rows[image] = file, _rows(file, lists[image].has_points)
+    if pictures and texts and not rows:
+        name, problem = next(iter(dataset.problems.items()))
+        raise AskboxError(f"No image has the name of a label file ({name}: {problem}).")
+    boxes = _named(rows, lists)
+    unfinished = cache(_unfinished)
     for image in pictures:
-        is_unfinished = image.name in states and states[image.name].state in UNFINISHED
-        file = None if is_unfinished else labels.get(image)
-        boxes = _boxes(file, names, description.kpt_shape is not None) if file else None
-        dataset.items.append(Item(image, boxes, in_fractions=True))
+        is_labelled = image in rows and image.name not in unfinished(lists[image].file.parent)
+        dataset.items.append(Item(image, boxes[image] if is_labelled else None, in_fractions=True))
     return dataset
 
 
-def _paired(images: list[Path], texts: list[Path]) -> dict[Path, Path]:
-    """Labels lie beside their image or in a parallel folder, or else have a name of their own."""
-
-    def key(file: Path) -> tuple[str, ...]:
-        folders = (part for part in map(folded, file.parent.parts) if part not in PARALLEL)
-        return *folders, folded(file.stem)
-
-    by_key, by_stem = {key(f): f for f in texts}, {folded(f.stem): f for f in texts}
-    counts = Counter(folded(file.stem) for file in (*images, *texts))
-    paired = {}
-    for image in images:
-        stem = folded(image.stem)
-        if file := by_key.get(key(image)) or (by_stem.get(stem) if counts[stem] == 2 else None):
-            paired[image] = file
-    return paired
+def _may_be_labels(file: Path) -> bool:
+    return file.suffix.lower() == ".txt" and file.name.lower() not in NOT_LABELS
 
 
-def _describe(listing: Path) -> _Description:
-    text = read_text(listing)
-    if listing.suffix.lower() not in (".yaml", ".yml"):
-        return _Description(names=[line.strip() for line in text.splitlines() if line.strip()])
-    try:
-        content = yaml.load(text, yaml.BaseLoader)  # all strings: a class may be "no" or "1.10"
-    except (yaml.YAMLError, RecursionError) as error:
-        raise AskboxError(f"{listing} is not YAML: {' '.join(str(error).split())}.") from error
-    return validated(_Description, content, f"{listing} does not name the classes")
+def _unfinished(folder: Path) -> set[str]:
+    """The names of the images that askbox exported to this folder as partial or predicted."""
+    if not (ours := folder / "provenance.json").exists():
+        return set()
+    states = validated(_Provenance, read_json(ours), f"{ours} is damaged").images
+    return {name for name, each in states.items() if each.state in UNFINISHED}
 
 
-def _boxes(file: Path, names: dict[int, str], has_points: bool) -> list[tuple[str, Xyxy]]:
-    boxes = []
+def _named(
+    rows: dict[Path, tuple[Path, list[_Row]]], lists: dict[Path, ClassList]
+) -> dict[Path, list[tuple[str, Xyxy]]]:
+    """Each image's boxes, with the names that its class list gives their numbers."""
+    used: dict[Path, set[int]] = defaultdict(set)
+    for image, (_, own) in rows.items():
+        used[lists[image].file].update(row.label for row in own)
+    distinct = {each.file: each for each in lists.values()}
+    numbered = {file: each.numbered(used[file]) for file, each in distinct.items()}
+    boxes = {}
+    for image, (file, own) in rows.items():
+        names = numbered[lists[image].file]
+        if stray := next((row for row in own if row.label not in names), None):
+            raise AskboxError(
+                f"{file}, line {stray.line}: there is no class {stray.label}; "
+                f"the {len(names)} classes of {lists[image].file} count from 0."
+            )
+        boxes[image] = [(names[row.label], row.xyxy) for row in own]
+    return boxes
+
+
+def _rows(file: Path, has_points: bool) -> list[_Row]:
+    rows = []
     for number, line in enumerate(read_text(file).splitlines(), start=1):
         words = [word for word in re.split(r",?[\s;]+", line.strip(", \t")) if word]
         # Between spaces, a comma is a decimal one.
@@ -120,25 +147,22 @@ def _boxes(file: Path, names: dict[int, str], has_points: bool) -> list[tuple[st
         if not words or words[0].startswith("#"):
             continue
         try:
-            boxes.append(_box(words[:5] if has_points else words, names))
+            rows.append(_Row(number, *_box(words[:5] if has_points else words)))
         except ValueError as error:
             raise AskboxError(f"{file}, line {number}: {error}.") from error
-    return boxes
+    return rows
 
 
-def _box(words: list[str], names: dict[int, str]) -> tuple[str, Xyxy]:
+def _box(words: list[str]) -> tuple[int, Xyxy]:
     label, *values = map(float, words)
-    if label not in names:
-        raise ValueError(f"there is no class {words[0]}; the {len(names)} classes count from 0")
-    if len(values) < 4 or len(values) % 2:
+    if not label.is_integer() or len(values) < 4 or len(values) % 2:
         raise ValueError("expected a class and then x, y, width and height, or a polygon")
     if not all(math.isfinite(value) and abs(value) <= MAX_FRACTION for value in values):
         raise ValueError("coordinates must be fractions of the image, from 0 to 1")
     if len(values) == 4:
         x, y, width, height = values
         values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    xs, ys = values[::2], values[1::2]
-    return names[int(label)], (min(xs), min(ys), max(xs), max(ys))
+    return int(label), around(zip(values[::2], values[1::2], strict=True))
 
 
 def caches(path: str) -> list[str]:
