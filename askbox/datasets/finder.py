@@ -48,7 +48,8 @@ def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[P
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip().casefold()
+    """The text without the differences that people do not see or mean: case, form and spacing."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def as_path(name: str) -> PurePath:

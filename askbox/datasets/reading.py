@@ -1,6 +1,7 @@
 """Reading a dataset of any format from a file, a folder or a zip file."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from askbox.datasets.formats import coco, labelme, voc, yolo, yolo_classes
 from askbox.datasets.items import Dataset
 
 NAMED_FILES = 5  # of each kind that is passed over
+UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff]")  # in a labeling config
 TEXT_SUFFIXES = (  # labels, and the notes and caches that come with them
     *(".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".labels"),
     *(".data", ".md", ".cache"),
@@ -66,6 +68,9 @@ def read_dataset(path: Path, form: str | None = None, images: Path | None = None
         why = "".join(f" {name}: {problem}." for name, problem in causes)
         advice = "" if images else " If they are elsewhere, add --images."
         raise AskboxError(f"None of the images of {path} were found.{why}{advice}")
+    names = (box[0] for item in dataset.items for box in (*(item.boxes or ()), *item.predicted))
+    if odd := next((name for name in names if UNWRITABLE.search(name.strip())), None):
+        raise AskboxError(f"The class {odd!a} in {path} has a control character. Rename it.")
     dataset.problems |= passed_over
     return dataset
 

@@ -219,3 +219,7 @@ def test_finding_namesakes_takes_linear_work(tmp_path, monkeypatch, folder):
         return len(calls)
 
     assert work(100) <= 11 * work(10)
+
+
+def test_a_no_break_space_makes_no_other_name():
+    assert finder.folded("Traffic\N{NO-BREAK SPACE}light ") == finder.folded("traffic light")

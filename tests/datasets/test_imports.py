@@ -124,6 +124,7 @@ def test_coco_names_cannot_leave_the_folder_and_a_crowd_is_not_background(tmp_pa
         ({"classes.txt": "chèvre".encode("latin-1")}, "Save it as UTF-8"),
         ({"classes.txt": "cat", "b.txt": ""}, "No image has the name of a label file"),
         ({"classes.txt": "cat", "a.json": "{}"}, "not a COCO file"),
+        ({"classes.txt": "cat\0", "a.txt": "0 0.5 0.5 1 1"}, "has a control character"),
         ({"data.yaml": "nc: 3"}, "does not name the classes"),
         ({"a.xml": VOC.format("a.jpg", "1,5")}, "bndbox/xmin must be a number, not '1,5'"),
         ({"a.xml": '<!DOCTYPE a [<!ENTITY e "x">]>' + VOC.format("&e;", 1)}, "entities"),
