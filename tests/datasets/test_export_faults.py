@@ -1,5 +1,6 @@
 """An export's labels are right, or it names the image that it leaves out."""
 
+import cProfile
 import hashlib
 import json
 import threading
@@ -182,3 +183,17 @@ def test_training_and_syncing_can_take_turns(source, tmp_path):
     Image.new("RGB", (200, 100)).save(tmp_path / photo)
     write_dataset(source(CAT), out, Choices(Format.YOLO))
     assert not (out / "images" / "1-1.npy").exists()
+
+
+@pytest.mark.parametrize("form", list(Format))
+def test_an_export_takes_linear_work(source, tmp_path, form):
+    def calls(count):
+        source(*[CAT] * count)
+        with cProfile.Profile() as profile:
+            found = read_export_file(tmp_path / "tasks.json", tmp_path / "photos")
+            assert write_dataset(found, tmp_path / str(count), Choices(form)).images == count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)  # the first run also loads modules
+    few, more, most = map(calls, (20, 60, 100))
+    assert most - more == pytest.approx(more - few, rel=0.02)
