@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from label_studio_sdk import LabelStudio
@@ -15,8 +15,10 @@ from askbox.datasets.reading import open_dataset
 from askbox.datasets.source import Format
 from askbox.datasets.writing import Choices, Exported, write_dataset
 from askbox.ml_backend.service import adoption, project
+from askbox.ml_backend.service.classes import settle_classes
 from askbox.ml_backend.service.export import follow, source_of
 from askbox.ml_backend.service.importing import Imported, import_dataset
+from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import Status, read_status
 from askbox.ml_backend.studio.client import Studio
 
@@ -27,8 +29,8 @@ class Project:
     """One Label Studio project. What a user can put right raises AskboxError."""
 
     def __init__(self, client: LabelStudio, project_id: int) -> None:
-        self.id = project_id
         self._project = project.Project(Studio(client), project_id, Environment.load())
+        self.id = self._project.id  # the user's project, also when given its work project
 
     def connect(self, *, backend_url: str | None = None, dry_run: bool = False) -> list[str]:
         """Adopts the project. Returns the changes in words; none if it was connected."""
@@ -49,7 +51,13 @@ class Project:
     def settings(self, **changes: object) -> Settings:
         """Applies all of the changes or none, and returns the settings in force."""
         self._project.reload()
-        return self._project.change_settings(changes)
+        return change_settings(self._project, changes)
+
+    def classes(self, fates: Mapping[str, str] | None = None) -> list[str]:
+        """Says what became of classes: each old name's new one, or "". Returns the classes."""
+        self._project.reload()
+        settle_classes(self._project, fates or {})
+        return self._project.interface.titles
 
     def train(self) -> Path:
         """Runs a round now, and returns its model's folder."""
@@ -69,7 +77,7 @@ class Project:
         min_score: float = LIKELY,
     ) -> Exported:
         choices = Choices(Format.named(format), partial, fill, min_score)
-        return write_dataset(source_of(self._project), Path(out), choices)
+        return write_dataset(source_of(self._project, verify=True), Path(out), choices)
 
     def sync(
         self,

@@ -9,17 +9,20 @@ from urllib.parse import unquote
 import httpx
 from label_studio_sdk import LabelStudio
 
-from askbox.core.answers import Answer, Ask, Box, Kind
-from askbox.label_config.own_tasks import image_url, read_marker
+from askbox.core.answers import Answer, Ask, Kind
+from askbox.label_config.marker import image_url, read_marker
+from askbox.label_config.work_config import work_interface
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio, StudioError
+from askbox.questions.boxes import rectangle
 from askbox.questions.clicks import CLICK_IMAGE, POINT, POINT_LABEL
 from askbox.questions.grid import GRID, GRID_IMAGE, TILE
 from askbox.questions.grid import MODE as GRID_MODE
+from askbox.questions.interface import Interface
 from askbox.questions.kinds import read_answers
 from askbox.questions.page import MODE, QUESTION_IMAGE
 from askbox.questions.pick_class import CLASS, NOTHING
-from askbox.questions.results import Json
+from askbox.questions.results import Json, regions
 from askbox.questions.yes_no import NO, YES, YES_NO
 from askbox.simulation.annotator import Annotator
 from askbox.simulation.dataset import Split
@@ -30,6 +33,7 @@ class Served:
     task: int
     ask: Ask  # as the editor would show it; its image is an id of the ground truth
     prediction: Json | None
+    in_work: bool = False  # or else the task is one of the user's project
 
 
 def _chosen(control: str, image: str, choices: list[str]) -> Json:
@@ -48,13 +52,19 @@ class ApiAnnotator:
         self.project, self.studio = project, user or project.studio
         self.annotator = Annotator(truth.objects, seed)
         self.by_name = {path.name: image for image, path in truth.files.items()}
-        self.classes, self.sizes_wh = truth.classes, truth.sizes_wh
+        self.sizes_wh = truth.sizes_wh
 
-    def next(self) -> Served | None:
+    @property
+    def stream(self) -> int:
+        """The project to label in: the work project, while there is one."""
+        self.project.reload()
+        return self.project.work["id"] if self.project.is_connected else self.project.id
+
+    def next(self, project_id: int | None = None) -> Served | None:
         """What "Label All Tasks" opens; None when no task is left."""
         try:
             task = self.studio.call(
-                "POST", "dm/actions/", {}, id="next_task", project=self.project.id
+                "POST", "dm/actions/", {}, id="next_task", project=project_id or self.stream
             )
         except StudioError as error:
             if error.status == 404:
@@ -62,32 +72,29 @@ class ApiAnnotator:
             raise
         return self.read(task)
 
+    def interface(self, in_work: bool) -> Interface:
+        theirs = self.project.interface
+        return work_interface(theirs, self.project.classes.keys) if in_work else theirs
+
     def read(self, task: Json) -> Served:
-        interface, marker = self.project.interface, read_marker(task["data"])
-        image = (
-            self._image(marker.source_task)
-            if marker
-            else self._named(image_url(task["data"], interface.image_key))
+        marker, keys = read_marker(task["data"]), self.project.classes.keys
+        interface = self.interface(marker is not None)
+        image = self._named(
+            marker.address if marker else image_url(task["data"], interface.image_key)
         )
         prediction = task["predictions"][0] if task["predictions"] else None
         result = prediction["result"] if prediction else []
         modes = [each["value"]["choices"][0] for each in result if each["from_name"] == MODE]
         kind = Kind.YES_NO if GRID_MODE in modes else Kind(modes[0] if modes else Kind.BOXES)
-        if marker and marker.kind is not kind:
+        if marker and marker.kind is not kind and not marker.is_first_pass:
             raise AssertionError(f"task {task['id']} is for {marker.kind} but opened for {kind}")
-        ask = None
         if marker and kind.is_question:
-            ask = marker.ask(lambda each: self._image(each.source_task), interface)
-        return Served(
-            task["id"],
-            ask or Ask(kind, image, read_answers(result, Ask(kind, image), interface)[0].boxes),
-            prediction,
-        )
-
-    def _image(self, task: int) -> int:
-        if task not in self.project.work.urls:
-            self.project.sync()
-        return self._named(self.project.work.urls[task])
+            labels = {key: label for label, key in enumerate(keys)}
+            ask = marker.ask(lambda each: self._named(each.address), labels.get)
+        else:
+            (shown,) = read_answers(result, Ask(kind, image), interface)
+            ask = Ask(kind, image, shown.boxes if shown else ())
+        return Served(task["id"], ask, prediction, marker is not None)
 
     def _named(self, url: str | None) -> int:
         return self.by_name[PurePosixPath(unquote(url or "")).name]
@@ -96,7 +103,9 @@ class ApiAnnotator:
         """One for each tile of a grid, and otherwise one."""
         return [self.annotator.answer(part) for part in served.ask.parts]
 
-    def submit(self, served: Served, answers: list[Answer] | None = None) -> list[Answer]:
+    def submit(
+        self, served: Served, answers: list[Answer] | None = None, seconds: float | None = None
+    ) -> list[Answer]:
         answers = answers or self.answers(served)
         width, height = self.sizes_wh[served.ask.image]
         size = {"original_width": width, "original_height": height}
@@ -105,6 +114,7 @@ class ApiAnnotator:
                 item if item["type"] == "choices" else item | size
                 for item in self.result(served, answers)
             ],
+            "lead_time": seconds,
             "parent_prediction": served.prediction and served.prediction["id"],
         }
         self.studio.call("POST", f"tasks/{served.task}/annotations/", body)
@@ -120,18 +130,22 @@ class ApiAnnotator:
         if served.ask.tiles:
             wrong = [TILE.format(i) for i, each in enumerate(answers) if each.denied]
             return given + [_chosen(GRID, GRID_IMAGE, wrong)] * bool(wrong)
+        interface = self.interface(served.in_work)
         if answer.kind is Kind.BOXES:
-            offered = {box.xyxy: each for box, each in zip(served.ask.boxes, given, strict=True)}
-            return [
-                offered.get(box.xyxy) or self._rectangle(i, box)
+            offered = dict(zip((b.xyxy for b in served.ask.boxes), regions(given), strict=True))
+            drawn = (
+                offered[box.xyxy].values()
+                if box.xyxy in offered
+                else [item | {"origin": "manual"} for item in rectangle(box, f"r{i}", interface)]
                 for i, box in enumerate(answer.boxes)
-            ]
+            )
+            return [item for region in drawn for item in region]
         if answer.kind is Kind.CLICKS:
             points = []
             for i, click in enumerate(answer.clicks):
                 point = {"x": 100 * click.xy[0], "y": 100 * click.xy[1], "width": 1}
                 common = {"id": f"p{i}", "to_name": CLICK_IMAGE}
-                labelled = {**point, "labels": [self.classes[click.label or 0]]}
+                labelled = {**point, "labels": [interface.classes[click.label or 0]]}
                 points.append({**common, "from_name": POINT, "type": "keypoint", "value": point})
                 points.append(
                     {**common, "from_name": POINT_LABEL, "type": "labels", "value": labelled}
@@ -141,25 +155,8 @@ class ApiAnnotator:
             control, choice = YES_NO, YES if answer.boxes else NO
         else:
             control = CLASS
-            choice = self.classes[answer.boxes[0].label or 0] if answer.boxes else NOTHING
+            choice = interface.classes[answer.boxes[0].label or 0] if answer.boxes else NOTHING
         return [*given, _chosen(control, QUESTION_IMAGE, [choice])]
-
-    def _rectangle(self, index: int, box: Box) -> Json:
-        x0, y0, x1, y1 = (100 * value for value in box.xyxy)
-        return {
-            "id": f"r{index}",
-            "from_name": self.project.interface.box_control,
-            "to_name": self.project.interface.image,
-            "type": "rectanglelabels",
-            "origin": "manual",
-            "value": {
-                "x": x0,
-                "y": y0,
-                "width": x1 - x0,
-                "height": y1 - y0,
-                "rectanglelabels": [self.classes[box.label or 0]],
-            },
-        }
 
 
 def colleague(admin: Studio) -> Studio:

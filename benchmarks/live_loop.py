@@ -71,7 +71,7 @@ def backend() -> Iterator[str]:
 
 def compute_features(project: Project, networks: Networks) -> None:
     store = feature_store(project, networks)
-    for image in track(list(project.work.urls), "Computing features"):
+    for image in track(list(project.tasks.urls), "Computing features"):
         store.get(image, FeatureConfig())
 
 

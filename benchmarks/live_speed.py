@@ -27,6 +27,7 @@ from askbox.ml_backend.service.adoption import connect
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import LAST
 from askbox.ml_backend.service.queue import Queue
+from askbox.ml_backend.service.registration import our_backend
 from askbox.ml_backend.service.rounds import train_now
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.process import LocalStudio
@@ -113,8 +114,9 @@ def latency(project: Project) -> None:
     with backend() as url, ThreadPoolExecutor(PEOPLE) as people:
         connect(project, url)
         time.sleep(10)
+        backend_id = our_backend(project.studio, project.work["id"])["id"]
         before, done = len(project.ledger.rounds()), threading.Event()
-        project.studio.call("POST", f"ml/{project.backends()[0]['id']}/train", {})
+        project.studio.call("POST", f"ml/{backend_id}/train", {})
         working = [people.submit(person, url, done) for _ in range(PEOPLE)]
         while len(project.ledger.rounds()) == before:
             time.sleep(1)
@@ -124,7 +126,7 @@ def latency(project: Project) -> None:
 
         point = {"id": "a", "type": "keypoint", "from_name": SMART_POINT}
         context = {"result": [{**point, "value": {"x": 50, "y": 50}}]}
-        path = f"ml/{project.backends()[0]['id']}/interactive-annotating"
+        path = f"ml/{backend_id}/interactive-annotating"
         clicks = [
             timed(lambda t=task: project.studio.call("POST", path, {"task": t, "context": context}))
             for task in list(Queue.of(project).asks)[-20:]
@@ -136,10 +138,10 @@ def syncing(local: LocalStudio, pool: Split) -> None:
     project = project_of(local, pool, LARGE, ANSWERED)
     time.sleep(12)  # so that the import is no longer a recent change
     full = timed(project.sync)
-    for task in list(project.work.urls)[-CHANGED:]:
+    for task in list(project.tasks.urls)[-CHANGED:]:
         project.studio.call("POST", f"tasks/{task}/annotations/", {"result": []})
     again = timed(project.sync)
-    assert len(project.work.answers) == ANSWERED + CHANGED
+    assert len(project.tasks.answers) == ANSWERED + CHANGED
     kept = project.ledger.path.stat().st_size / LARGE
     print(
         f"Sync: {again:.1f} s; in full {full:.0f} s; {full / again:.0f} times; {kept:.0f} B a task"

@@ -28,6 +28,7 @@ for command in (
     projects.disconnect,
     projects.status,
     projects.settings,
+    projects.classes,
     projects.doctor,
     training.train,
     datasets.export,

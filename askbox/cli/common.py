@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from askbox.detector.backbones.networks import Networks
 
 ProjectId = Annotated[
-    int, typer.Argument(metavar="PROJECT", help="The number in the project's URL.")
+    int,
+    typer.Argument(
+        metavar="PROJECT", help="The number in the URL of the project, or of its work project."
+    ),
 ]
 
 

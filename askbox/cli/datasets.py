@@ -14,7 +14,7 @@ from askbox.core.errors import AskboxError
 from askbox.datasets.archives import open_archives
 from askbox.datasets.reading import ImportFormat, open_dataset
 from askbox.datasets.source import Format
-from askbox.datasets.studio_json import read_export_file
+from askbox.datasets.studio_json import read_export_files
 from askbox.datasets.writing import Choices, Exported, write_dataset
 from askbox.ml_backend.service.export import follow, source_of
 from askbox.ml_backend.service.importing import import_dataset
@@ -27,7 +27,13 @@ Images = Annotated[Path | None, typer.Option(help="The folder or zip file of the
 
 
 def export(
-    source: Annotated[str, typer.Argument(help="A project's number, or Label Studio's JSON file.")],
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A project's number, or the JSON exports of a project and its work project.",
+        ),
+    ],
     out: Out,
     form: Form = Format.COCO,
     partial: Partial = False,
@@ -38,12 +44,13 @@ def export(
 ) -> None:
     """Write the labelled images and their boxes as a dataset."""
     with open_archives() as archives:
-        if not source.strip().isdecimal():
-            found = read_export_file(Path(source), images and archives.unpacked(images), config)
+        if len(sources) > 1 or not sources[0].strip().isdecimal():
+            folder = images and archives.unpacked(images)
+            found = read_export_files(list(map(Path, sources)), folder, config)
         elif images or config:
             raise AskboxError("--images and --config go with a JSON file, and not with a project.")
         else:
-            found = source_of(open_project(int(source)))
+            found = source_of(open_project(int(sources[0])), verify=True, track=track)
         done = write_dataset(found, out, Choices(form, partial, fill, min_score), track)
     problems = {task: archives.shown(problem) for task, problem in done.problems.items()}
     _summarise(replace(done, problems=problems), out)

@@ -13,7 +13,9 @@ from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, as_text
 from askbox.evaluation.stopping import NOISE
 from askbox.ml_backend.service import adoption
+from askbox.ml_backend.service.classes import class_questions, read_fate, settle_classes
 from askbox.ml_backend.service.doctor import examine
+from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import read_status
 
 MAX_PROBLEMS_SHOWN = 10
@@ -31,30 +33,29 @@ def connect(
         ),
     ] = None,
 ) -> None:
-    """Adopt an existing project. Its labels, tags and annotations stay."""
+    """Give a project a work project for askbox's tasks. Its own config and tasks stay."""
     project = open_project(project_id)
     changes = adoption.connection_changes(project, backend_url)
     if not changes:
         say(f"Project {project.id} is connected. Nothing to change.")
+        say(f"Label at {project.label_stream}")
     elif dry_run:
         for change in changes:
-            say(f"Would do: {change.summary}\n{change.details}".strip())
+            say(f"Would do: {change.summary}")
     else:
         for summary in adoption.connect(project, backend_url):
             say(f"Done: {summary}")
-        say(
-            f"Project {project.id} is connected. "
-            'Keep `askbox serve` running, and press "Label All Tasks".'
-        )
+        say(f"Project {project.id} is connected. Keep `askbox serve` running.")
+        say(f"Label at {project.label_stream}")
 
 
 def disconnect(project_id: ProjectId) -> None:
     """Go back to ordinary box labelling. No answer is lost."""
     project = open_project(project_id)
-    removed, added = adoption.disconnect(project)
+    removed, clicked = adoption.disconnect(project)
     say(
-        f"Project {project.id} is disconnected. Unanswered questions removed: {removed}. "
-        f"Box tasks added for clicked images: {added}."
+        f"Project {project.id} is disconnected. Unanswered tasks removed: {removed}. "
+        f"Images that were only clicked, and still need their boxes: {clicked}."
     )
 
 
@@ -73,14 +74,15 @@ def status(
 
     rows = {
         "Project": f"{found.project}, {found.title}",
+        "Label at": found.label_stream,
         "Stage": found.stage,
         "Round": f"{found.round} (model version {found.model_version or 'none'})",
         "Answers": counts(found.answers),
-        "Queued": counts(found.queued),
+        "Queued": found.queued and counts(found.queued),
         "Images": counts(found.images),
         "Asking for": found.reason,
         "Human time": f"{found.human_hours:.2f} hours",
-        "Validation mAP": "not measured yet"
+        "Validation mAP": ("not known here" if found.elsewhere else "not measured yet")
         if found.validation_map is None
         else f"{found.validation_map:.1f} ± {NOISE * (found.validation_error or 0):.1f}",
         "Outlook": found.outlook,
@@ -90,6 +92,8 @@ def status(
         "Backend": found.activity or "not running here; start `askbox serve`",
         "Model": found.model,
         "Dashboard": found.dashboard,
+        "Not known here": found.elsewhere,
+        "Classes": " ".join(found.class_questions),
         "Settings error": found.settings_error,
         "Last error": found.last_error,
     }
@@ -118,9 +122,23 @@ def settings(
     """Show a project's settings, or change them from the next round on."""
     typed = typed_settings(changes or [])
     project = open_project(project_id)
-    in_force = project.change_settings(typed)
+    in_force = change_settings(project, typed)
     if problem := project.ledger.note("settings_error"):
         warn(problem)
     for name, current in in_force:
         if name in typed or not typed:
             say(f"{f'{name}={as_text(current)}':<26} {Settings.model_fields[name].description}")
+
+
+def classes(
+    project_id: ProjectId,
+    fates: Annotated[list[str] | None, typer.Argument(metavar="[OLD=NEW | OLD=]...")] = None,
+) -> None:
+    """Show the classes, or say that one was renamed (OLD=NEW) or is gone (OLD=)."""
+    project = open_project(project_id)
+    settle_classes(project, dict(read_fate(typed, project) for typed in fates or ()))
+    for each in project.classes.current:
+        former = f" (formerly {', '.join(each.names[1:])})" if each.names[1:] else ""
+        say(f"{each.id:<4}{each.title}{former}")
+    for question in class_questions(project):
+        warn(question)

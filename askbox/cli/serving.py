@@ -16,7 +16,7 @@ from askbox.cli.console import say, track, warn
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service import folder as folders
 from askbox.ml_backend.service.adoption import connect
 from askbox.ml_backend.studio.client import Studio
@@ -112,12 +112,13 @@ def up(
         )
         connect(project, backend_url)
 
-        say(f'\nReady. Open {local.url}/projects/{project.id}/data and press "Label All Tasks".')
+        say(f"\nReady. Label at {project.label_stream}")
         say(f"  Email:    {local.login.email}\n  Password: {local.login.password}")
         if host.strip() != HOST:
             name = socket.gethostname() if host.strip() == EVERYWHERE else host.strip()
             token = studio.call("GET", "invite")["token"]
             say(f"Colleagues join at http://{name}:{port}/user/signup/?token={token}")
+        say(f"The finished boxes appear at {local.url}/projects/{project.id}/data")
         say(f"The dashboard is at {backend_url}/dashboard/{project.id}")
         say(f"Your labels are kept in {local.folder}.")
         say("Press Ctrl-C to stop; the same command resumes.")

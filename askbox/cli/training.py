@@ -8,12 +8,14 @@ import typer
 from askbox.cli.common import MinScore, ProjectId, networks, open_project
 from askbox.cli.console import say, track, warn
 from askbox.core.boxes import LIKELY
+from askbox.ml_backend.service.settings import adopt_extra_params
 
 
 def train(project_id: ProjectId) -> None:
     """Run one round now: train, choose the next tasks and publish them."""
     project = open_project(project_id)
-    if problem := project.adopt_extra_params():
+    adopt_extra_params(project)
+    if problem := project.ledger.note("settings_error"):
         warn(problem)
     from askbox.ml_backend.service.rounds import train_now
 

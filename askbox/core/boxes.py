@@ -15,6 +15,10 @@ RIGHT_IOU = 0.6  # a box is right when it overlaps its object this much
 SHORTLIST = 6  # classes
 LIKELY = 0.4  # the score from which a detection goes into a dataset, by default
 MIN_SCORE = 0.01  # a detection needs a class score this high
+DUPLICATE_IOU = 0.5  # two boxes of one class that overlap this much show one object
+RIVAL_IOU = 0.8  # likewise for two classes, which overlap more: a rider and a bicycle
+CONTAINED = 0.85  # the share of a box inside another that makes it a part of that one
+MIN_PART = 0.1  # of the other's area: a smaller box is an object of its own, seen in front of it
 
 
 def in_pixels(xyxy: Xyxy, size_wh: tuple[float, float]) -> Xyxy:
@@ -53,6 +57,24 @@ def match(
             overlaps[:, best] = 0
         matches.append(best)
     return matches
+
+
+def distinct(boxes: Sequence[Box]) -> tuple[Box, ...]:
+    """The boxes, in their order, less those that repeat a better-scored one that is kept.
+
+    A box repeats one of its class that it overlaps or is a large part of. It repeats one of
+    another class only if they nearly coincide, since a tie does lie inside a person.
+    """
+    xyxy, labels = corners(boxes), np.array([box.label for box in boxes])
+    areas = (xyxy[:, 2:] - xyxy[:, :2]).prod(-1)
+    kept = np.zeros(len(boxes), dtype=bool)
+    for i in sorted(range(len(boxes)), key=lambda i: -boxes[i].score):
+        overlap = iou(xyxy[i : i + 1], xyxy[kept])[0]
+        shared = overlap * (areas[i] + areas[kept]) / (1 + overlap)
+        is_part = (shared >= CONTAINED * areas[i]) & (areas[i] >= MIN_PART * areas[kept])
+        is_duplicate = (labels[kept] == labels[i]) & ((overlap >= DUPLICATE_IOU) | is_part)
+        kept[i] = not (is_duplicate | (overlap >= RIVAL_IOU)).any()
+    return tuple(box for box, is_kept in zip(boxes, kept, strict=True) if is_kept)
 
 
 def click_near_centre(box: Box, spread: float, random: np.random.Generator) -> Click:

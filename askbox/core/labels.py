@@ -42,6 +42,12 @@ class ImageLabels:
     def is_complete(self) -> bool:
         return self.drawn is not None or self.clicks is not None
 
+    @property
+    def has_unnamed(self) -> bool:
+        """Whether one of its boxes or clicks lacks a class."""
+        objects = self.drawn if self.drawn is not None else self.clicks or ()
+        return any(each.label is None for each in objects)
+
 
 def merge_answers(answers: Iterable[Answer]) -> dict[int, ImageLabels]:
     """Merges answers, oldest first. A second look can correct drawn boxes, but no ground truth."""
@@ -99,7 +105,7 @@ class ProjectLabels:
         labels = self.labels.get(image)
         if labels is None:
             return ImageState.SKIPPED if image in self.skipped_images else ImageState.UNTOUCHED
-        if not labels.is_complete or labels.unknown:
+        if not labels.is_complete or labels.unknown or labels.has_unnamed:
             return ImageState.PARTIAL
         if labels.drawn:
             return ImageState.BOXED

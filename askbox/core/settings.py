@@ -107,6 +107,11 @@ class Settings(BaseModel):
             raise ValueError("nop_aspect_min must not exceed nop_aspect_max")
         return self
 
+    @property
+    def strategy(self) -> str:
+        """The settings that decide which tasks are wanted at all."""
+        return f"{self.policy} {self.goal}"
+
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with every change. An AskboxError names each bad one and its range."""
         changes = {setting_name(name): value for name, value in changes.items()}

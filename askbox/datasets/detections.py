@@ -16,7 +16,7 @@ from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats.coco import placed
 from askbox.datasets.source import EXPORT_FORMAT, PREDICTED
 from askbox.detector.standalone import Detection, Detector
-from askbox.label_config.templates import COLOURS
+from askbox.label_config.user_config import COLOURS
 
 DESCRIPTION = "Detected by askbox"
 DRAWN_SUFFIX = ".boxes.jpg"

@@ -1,7 +1,7 @@
 """A dataset on its way out, whatever its format."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -52,6 +52,8 @@ class Source:
     images: ImageSource | None  # None: only the labels are written, with `sizes_wh`
     sizes_wh: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     model: Path | None = None  # without one, a model is trained when it is needed
+    digests: Mapping[int, str] = field(default_factory=dict)  # of the files that were labelled
+    notices: Sequence[str] = ()  # what the user should know about the whole export
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,30 @@
-"""A JSON file that Label Studio exported, as the source of a dataset."""
+"""JSON files that Label Studio exported, as the source of a dataset."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
-from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.images import content_digest, inline_image, read_image_file
+from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings
-from askbox.datasets.finder import IMAGE_SUFFIXES, Finder, files_under
+from askbox.datasets.folder_images import FolderImages
+from askbox.datasets.inferred_interface import inferred_interface, refuse_lists, results_of
 from askbox.datasets.items import read_json, read_text, validated
-from askbox.datasets.source import Category, Source, path_in
-from askbox.label_config.interface import parse, read_interface
-from askbox.label_config.own_tasks import KEY, image_url, read_marker
-from askbox.label_config.templates import categories
-from askbox.label_config.work import read_work
-from askbox.questions.clicks import POINT_LABEL
+from askbox.datasets.source import Category, Source
+from askbox.label_config.classes import ClassTable, checked_categories
+from askbox.label_config.copies import copy_id
+from askbox.label_config.interface import Element, control_names, parse, read_interface
+from askbox.label_config.legacy import own_config
+from askbox.label_config.marker import KEY, TASK_FORMAT, image_url, read_marker, read_notes
+from askbox.label_config.tasks import ProjectTasks, read_tasks
+from askbox.questions.boxes import BOX
 from askbox.questions.interface import Interface
-from askbox.questions.pick_class import CLASS
 from askbox.questions.results import Json
 from askbox.selectors.state import LoopState
 
-BOX, LABEL = "box", "label"  # stand in for the controls of a config that we do not have
-CONTROLS = {"rectangle": BOX, "rectanglelabels": LABEL, "labels": LABEL}
-OUTLINES = ("polygonlabels", "ellipselabels")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell one, and no file can hold it
-LOOKS_LIKE_IMAGE = re.compile(
-    rf"^data:image/|({'|'.join(map(re.escape, IMAGE_SUFFIXES))})($|[?#&])", re.IGNORECASE
-)
 
 
 class _Result(BaseModel, extra="allow"):
@@ -46,75 +41,110 @@ class _Annotation(BaseModel):
     result: list[_Result] | None = None
     was_cancelled: bool | None = False
     ground_truth: bool | None = False
+    created_at: str | None = None
     updated_at: str | None = None
+    import_id: int | None = None
+    checksum: int = 0  # of the result as it was written, before the defaults above were added
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_checksum(cls, given: Any) -> Any:
+        is_marked = isinstance(given, dict) and isinstance(given.get("import_id"), int)
+        return {**given, "checksum": copy_id(given.get("result") or [])} if is_marked else given
 
 
 class _Task(BaseModel):
     id: int | None = None
     data: dict[str, Any]
+    meta: dict[str, Any] | None = None
+    created_at: str | None = None
+    updated_at: str | None = None
     annotations: list[_Annotation] = Field(
         [], validation_alias=AliasChoices("annotations", "completions")
     )
 
 
-class FolderImages:
-    """The images of a JSON file's tasks, found in a folder by their addresses."""
-
-    def __init__(self, folder: Path | None, urls: Mapping[int, str]) -> None:
-        finder = Finder(files_under(folder, IMAGE_SUFFIXES) if folder else ())
-        self.files = finder.assign({path: path for path in map(path_in, urls.values())})
-        self.urls, self._digests = urls, dict[int, str]()
-
-    def read(self, image: int) -> bytes:
-        if (content := inline_image(self.urls[image])) is None:
-            if isinstance(file := self.files[path_in(self.urls[image])], str):
-                raise UnreadableImage(file)
-            content = read_image_file(file)
-        self._digests[image] = content_digest(content)
-        return content
-
-    def digest(self, image: int) -> str | None:
-        return self._digests.get(image)
-
-
-def read_export_file(path: Path, images: Path | None = None, config: Path | None = None) -> Source:
-    tasks = _tasks(path)
+def read_export_files(
+    paths: Sequence[Path], images: Path | None = None, config: Path | None = None
+) -> Source:
+    """The export of a project, of its work project, or both."""
+    name, tasks = " and ".join(map(str, paths)), [task for path in paths for task in _tasks(path)]
+    if len({task["id"] for task in tasks}) < len(tasks):
+        raise AskboxError(f"{name} give two tasks the same id. Give one file for each project.")
+    tables = (read_notes(task).classes for task in reversed(tasks) if read_marker(task["data"]))
+    known = next(filter(None, tables), ClassTable())
+    latest = max((each["updated_at"] or "" for t in tasks for each in t["annotations"]), default="")
     if config:
-        text = read_text(config)
-        interface, listed = read_interface(parse(text)), categories(text)
-        used = {item["from_name"] for item in _results(tasks) if "rectangle" in item["type"]}
-        if used and not used & {tag.get("name") for tag in parse(text).iter("{*}*")}:
-            raise AskboxError(
-                f"The boxes in {path} come from the tag {min(used)!r}, "
-                f"but {config} calls its tag {interface.box_control!r}."
-            )
+        root = _config(config, name, tasks)
+        interface, classes = read_interface(root), known.following(root, latest)
     else:
-        interface = _infer_interface(path, tasks)
-        listed = list(enumerate(interface.titles))
+        interface = inferred_interface(name, tasks, known)
+        classes = known.extended(interface.classes[len(known.current) :], latest)
     urls = (image_url(task["data"], interface.image_key) or "" for task in tasks)
     if broken := next(filter(HALF_CHARACTER.search, (*interface.classes, *urls)), None):
-        raise AskboxError(f"{path} has half of a Unicode character in {broken[:200]!a}.")
-    work = read_work(tasks, interface)
-    if not work.urls:
-        _refuse_lists(path, tasks)
-        raise AskboxError(f"No task in {path} has an image under {interface.image_key!r}.")
-    sizes_wh = {}
-    by_task = {task["id"]: task for task in tasks}
-    for task, image in work.images.items():
-        for item in _results([by_task[task]]):
-            is_ours = interface.image in ("", item["to_name"]) or item["to_name"].startswith(KEY)
-            if is_ours and item["original_width"] and item["original_height"]:
-                sizes_wh[image] = round(item["original_width"]), round(item["original_height"])
-    is_inline = all(url.lower().startswith("data:") for url in work.urls.values())
+        raise AskboxError(f"{name} has half of a Unicode character in {broken[:200]!a}.")
+    read = read_tasks(_with_sources(tasks, interface), interface, classes)
+    if not read.urls:
+        refuse_lists(name, tasks)
+        raise AskboxError(f"No task in {name} has an image under {interface.image_key!r}.")
+    is_inline = all(url.lower().startswith("data:") for url in read.urls.values())
     return Source(
         "a JSON file",
-        LoopState(interface.classes, sorted(work.urls), work.answers, Settings()),
-        [Category(*each) for each in listed],
-        work.urls,
-        work.problems,
-        FolderImages(images, work.urls) if images or is_inline else None,
-        sizes_wh,
+        LoopState(classes.keys, sorted(read.urls), read.answers, Settings()),
+        [Category(*each) for each in checked_categories(classes)],
+        read.urls,
+        read.problems,
+        FolderImages(images, read.urls) if images or is_inline else None,
+        _sizes(read, interface),
     )
+
+
+def _config(path: Path, name: str, tasks: Sequence[Json]) -> Element:
+    root = own_config(parse(read_text(path)))
+    if BOX in control_names(root):
+        raise AskboxError(f"{path} is a work project's config. Give your own project's.")
+    used = {item["from_name"] for item in results_of(tasks) if "rectangle" in item["type"]}
+    if (used := used - {BOX}) and not used & control_names(root):
+        raise AskboxError(
+            f"The boxes in {name} come from the tag {min(used)!r}, "
+            f"but {path} calls its tag {read_interface(root).box_control!r}."
+        )
+    return root
+
+
+def _with_sources(tasks: list[Json], interface: Interface) -> list[Json]:
+    """The tasks, and stand-ins for the user's tasks that work tasks refer to and no file holds.
+
+    The Export button leaves out the tasks that have no annotation, such as clicked images.
+    """
+    markers = {task["id"]: read_marker(task["data"]) for task in tasks}
+    work = {i: marker for i, marker in markers.items() if marker and marker.format == TASK_FORMAT}
+    theirs = {task["id"]: task for task in tasks if task["id"] not in work}
+    exported_after = max((task["updated_at"] or "" for task in theirs.values()), default="")
+    sources = {}
+    for task in (each for each in tasks if each["id"] in work):
+        marker, notes = work[task["id"]], read_notes(task)
+        # A missing copy has been deleted only if the user's file is the newer one.
+        if notes.copied and notes.copied.until > exported_after:
+            task["meta"] = notes.model_copy(update={"copied": None}).stored()
+        shown = None if marker.kind.is_question else image_url(task["data"], interface.image_key)
+        for part in marker.tiles or [marker]:
+            if part.source_task not in markers and (address := part.address or shown):
+                sources[part.source_task] = {interface.image_key: address}
+    added = ({"id": i, "data": data, "annotations": []} for i, data in sorted(sources.items()))
+    return [*tasks, *added]
+
+
+def _sizes(read: ProjectTasks, interface: Interface) -> dict[int, tuple[int, int]]:
+    """Each image's size in pixels, as the annotations on it state it."""
+    sizes_wh = {}
+    for each in read.submissions:
+        if each.answer and not each.answer.kind.is_question:
+            for item in each.annotation["result"] or ():
+                target, size = item["to_name"], (item["original_width"], item["original_height"])
+                if (interface.image in ("", target) or target.startswith(KEY)) and all(size):
+                    sizes_wh[each.answer.image] = round(size[0]), round(size[1])
+    return sizes_wh
 
 
 def _tasks(path: Path) -> list[Json]:
@@ -138,76 +168,3 @@ def _tasks(path: Path) -> list[Json]:
     if len({task.id for task in tasks}) < len(tasks):
         raise AskboxError(f"{path} gives two tasks the same id.")
     return sorted((task.model_dump() for task in tasks), key=lambda task: task["id"])
-
-
-def _results(tasks: Sequence[Json]) -> Iterator[Json]:
-    return (item for task in tasks for each in task["annotations"] for item in each["result"] or ())
-
-
-def _infer_interface(path: Path, tasks: Sequence[Json]) -> Interface:
-    """The interface that the results imply. It renames the controls in `tasks` to match."""
-    results = list(_results(tasks))
-    theirs = [item for item in results if not item["from_name"].startswith(KEY)]
-    boxes = [item for item in theirs if _is_rectangle(item)]
-    for item in boxes:
-        item["from_name"] = CONTROLS[item["type"]]
-    boxes = boxes or [item for item in theirs if _is_outline(item)]
-    if not boxes:  # otherwise, their points are some other tool's
-        for item in (each for each in theirs if each["type"] == "keypointlabels"):
-            item["from_name"] = POINT_LABEL
-            item["value"]["labels"] = item["value"].get("keypointlabels")
-    if len(targets := {item["to_name"] for item in boxes}) > 1:
-        raise AskboxError(f"{path} has boxes on {len(targets)} images of a task. Add --config.")
-
-    found: list[object] = []
-    for item in boxes + [each for each in results if each["from_name"] in (POINT_LABEL, CLASS)]:
-        for key in ("rectanglelabels", *OUTLINES, "labels", "choices"):
-            found += chosen if isinstance(chosen := item["value"].get(key), list) else [chosen]
-    for marker in filter(None, (read_marker(task["data"]) for task in tasks)):
-        found += [marker.label, *marker.shortlist, *(tile.label for tile in marker.tiles)]
-    classes = sorted({n for n in found if isinstance(n, str) and not n.startswith(f"{KEY}_")})
-    if not classes:
-        raise AskboxError(f"{path} holds no labelled rectangle, polygon or ellipse.")
-    key = _image_key(path, tasks, targets)
-    labels = tuple({"value": name} for name in classes)
-    return Interface(min(targets, default=""), key, BOX, LABEL, labels)
-
-
-def _is_rectangle(item: Json) -> bool:
-    return item["type"] in CONTROLS and (item["type"] != "labels" or "height" in item["value"])
-
-
-def _is_outline(item: Json) -> bool:
-    has_outline = "points" in item["value"] or "radiusX" in item["value"]
-    return has_outline and item["type"] in (*OUTLINES, "labels")
-
-
-def _refuse_lists(path: Path, tasks: Sequence[Json]) -> None:
-    for task in tasks:
-        for key, value in task["data"].items():
-            if isinstance(value, list) and any(LOOKS_LIKE_IMAGE.search(str(v)) for v in value):
-                raise AskboxError(
-                    f"Task {task['id']} of {path} has a list of images under {key!r}. "
-                    "Lists of images are not supported: a task needs one image."
-                )
-
-
-def _image_key(path: Path, tasks: Sequence[Json], tag_names: set[str]) -> str:
-    texts = [pair for task in tasks for pair in _texts(task["data"])]
-    likely = {key for key, text in texts if LOOKS_LIKE_IMAGE.search(text)}
-    if not likely:
-        _refuse_lists(path, tasks)
-    likely = likely or {key for key, text in texts if re.match(r"/|\w+://", text)}
-    likely = likely or {key for key, _ in texts}
-    if len(keys := likely & tag_names or likely) != 1:
-        among = f"It could be under {' or '.join(sorted(keys))}. " * bool(keys)
-        raise AskboxError(f"Cannot tell the image in the tasks of {path}. {among}Add --config.")
-    return keys.pop()
-
-
-def _texts(data: Json) -> Iterator[tuple[str, str]]:
-    for key, value in data.items():
-        if isinstance(value, str):
-            yield key, value
-        elif isinstance(value, dict) and key != KEY:
-            yield from ((f"{key}.{k}", v) for k, v in value.items() if isinstance(v, str))

@@ -13,6 +13,7 @@ from askbox.core.boxes import LIKELY
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.images import content_digest
 from askbox.core.labels import ImageLabels, ImageState
+from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
 from askbox.datasets.folder import ExportFolder, Picture, export_folder
 from askbox.datasets.formats import coco, voc, yolo
@@ -60,6 +61,8 @@ def write_dataset(source: Source, out: Path, choices: Choices, track: Track = si
     if choices.fill and not (loop_state.can_train and source.images):
         raise AskboxError("Filling in needs a model, and so the images and some drawn boxes.")
     holds = f"a {choices.format} export of {source.name}{'' if source.images else ', labels only'}"
+    for notice in source.notices:
+        project_log(None).warning("%s", notice)
     with export_folder(out, holds) as folder:
         writer = _Writer(source, folder, choices, track)
         entries = writer.entries()
@@ -136,9 +139,12 @@ class _Writer:
             return None
         if is_complete(image):
             return image
+        if known.unknown:
+            names = ", ".join(self.source.categories[label].name for label in known.unknown)
+            self.problems.setdefault(number, f"it is partial: nobody has looked for {names} in it")
         if self.choices.fill:
             found = self._once(number, min_score, lambda: self._maker.predicted(number, min_score))
-            return filled(image, found, known.denied)
+            return filled(image, found, known)
         return image if self.choices.partial and image.boxes else None
 
     @cached_property
@@ -171,7 +177,8 @@ class _Writer:
         return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
 
     def _picture(self, image: int) -> Picture:
-        folder, origin = self.folder, content_digest(self.source.urls[image].encode())[:20]
+        shown = self.source.urls[image] + self.source.digests.get(image, "")
+        folder, origin = self.folder, content_digest(shown.encode())[:20]
         picture = folder.manifest.pictures.get(image)
         if picture and not (picture.origin == origin and folder.holds(picture)):
             picture = None
@@ -188,7 +195,10 @@ class _Writer:
     def _fetched(self, image: int, origin: str) -> Picture:
         assert self.source.images
         form, url = self.choices.format, self.source.urls[image]
-        content, suffix, size_wh = portable(self.source.images.read(image), form is Format.VOC)
+        original = self.source.images.read(image)
+        if self.source.digests.get(image) not in (None, content_digest(original)):
+            raise UnreadableImage("its file has changed since it was labelled")
+        content, suffix, size_wh = portable(original, form is Format.VOC)
         if form is Format.YOLO and suffix == ".jpg":
             content = yolo.with_end_marker(content)
         check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))

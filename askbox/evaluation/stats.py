@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from askbox.core.answers import Box
-from askbox.core.boxes import Detections, match
+from askbox.core.boxes import Detections, distinct, match
 from askbox.core.costs import Costs
 
 MIN_PREDRAWN_PRECISION = 1 / 3  # whatever the arithmetic, deleting box after box wears people out
@@ -42,7 +42,7 @@ def predrawing(
     """At the score that saves most time; None if no score saves enough."""
     ranked = []
     for image, detections in found.items():
-        guesses = detections.confident(0)
+        guesses = distinct(detections.confident(0))
         matches = match(guesses, truth[image])
         ranked += [(box.score, i is not None) for box, i in zip(guesses, matches, strict=True)]
     ranked.sort(reverse=True)

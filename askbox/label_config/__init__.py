@@ -1,1 +1,1 @@
-"""The labeling config, and Label Studio results to and from our types. No HTTP here."""
+"""Labeling configs, and Label Studio's tasks read as answers. No HTTP here."""

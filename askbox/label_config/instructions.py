@@ -1,4 +1,4 @@
-"""The part of a project's instructions that shows what counts as tight enough."""
+"""A work project's instructions: the user's own, then what counts as tight enough."""
 
 import re
 
@@ -21,7 +21,7 @@ STYLE = """
 
 
 def with_examples(instructions: str | None) -> str:
-    """The project's own instructions come first.
+    """The user's instructions, followed by askbox's.
 
     The pictures are a style sheet, since Label Studio drops inline images and style attributes.
     """
@@ -42,9 +42,14 @@ def with_examples(instructions: str | None) -> str:
         f'<div class="askbox-examples">{pictures}</div>'
         "<p><b>Boxes and clicks</b> cover every object in the image. Click the middle of where "
         "its box would be. If there is no object, just submit.</p>"
+        "<p><b>In a grid</b>, click the wrong pictures. Point at a picture's + to enlarge it, and "
+        "click its ? if you cannot tell.</p>"
+        "<p><b>To see class names on the boxes</b>, open the settings under the image and turn on "
+        "Show region labels.</p>"
         f"<p><b>Skip</b> means that you cannot tell. It never means no.</p>{END}"
     )
 
 
 def without_examples(instructions: str | None) -> str:
+    """The user's part. Version 0.2.0 added askbox's part to the user's own project."""
     return re.sub(f"{re.escape(START)}.*?{re.escape(END)}", "", instructions or "", flags=re.DOTALL)

@@ -9,10 +9,6 @@ Element = etree._Element
 
 MAX_CONFIG_BYTES = 1_000_000
 
-# The class names of the views that askbox wraps a config in.
-OWN_VIEW = "askbox-theirs"  # holds the project's own config
-ADDED_VIEW = "askbox-ours"
-
 
 def parse(config: str) -> Element:
     content = config.strip().encode()
@@ -40,25 +36,18 @@ def stored_name(tag: Element) -> str:
     return tag.get("alias") or tag.get("value", "")
 
 
-def own_part(root: Element) -> Element:
-    """The project's own config, whether or not askbox has wrapped it."""
-    wrapper = root.find(f"View[@className='{OWN_VIEW}']")
-    return root if wrapper is None else wrapper
-
-
 def data_keys(root: Element) -> set[str]:
-    """Those that Label Studio demands of every task."""
-    values = (tag.get("value", "") for tag in own_part(root).iter(etree.Element) if tag.get("name"))
+    """The keys that Label Studio demands in every task's data."""
+    values = (tag.get("value", "") for tag in root.iter(etree.Element) if tag.get("name"))
     return {value[1:] for value in values if value.startswith("$")}
 
 
 def read_interface(root: Element) -> Interface:
-    own = own_part(root)
-    images = {image.get("name", ""): image for image in find(own, "Image")}
+    images = {image.get("name", ""): image for image in find(root, "Image")}
     if not images:
         raise AskboxError("The labeling config has no <Image> tag.")
     boxes = [
-        tag for tag in find(own, "RectangleLabels", "Rectangle") if tag.get("toName") in images
+        tag for tag in find(root, "RectangleLabels", "Rectangle") if tag.get("toName") in images
     ]
     if not boxes:
         raise AskboxError("The labeling config has no <RectangleLabels> tag for its image.")
@@ -67,7 +56,7 @@ def read_interface(root: Element) -> Interface:
     if not image.get("value", "").startswith("$"):
         raise AskboxError('The <Image> tag needs one image from the task, as in value="$image".')
 
-    separate = [tag for tag in find(own, "Labels") if tag.get("toName") == image.get("name")]
+    separate = [tag for tag in find(root, "Labels") if tag.get("toName") == image.get("name")]
     holder = separate[0] if separate and str(box.tag).lower() == "rectangle" else box
     labels: dict[str, dict[str, str]] = {}  # labels that results spell alike are one class
     for tag in find(holder, "Label"):
@@ -82,3 +71,12 @@ def read_interface(root: Element) -> Interface:
         holder.get("name", ""),
         tuple(labels.values()),
     )
+
+
+def as_text(root: Element) -> str:
+    etree.indent(root)
+    return etree.tostring(root, encoding="unicode")
+
+
+def control_names(root: Element) -> set[str]:
+    return {tag.get("name", "") for tag in root.iter(etree.Element) if tag.get("toName")}

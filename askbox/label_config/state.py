@@ -1,94 +1,68 @@
-"""What askbox remembers about a project, kept as a comment in its labeling config.
-
-Label Studio then holds everything that cannot be recomputed, with or without a connected backend.
-"""
+"""What askbox remembers about a project, and cannot work out again from its tasks."""
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, Self
 
-from lxml import etree
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, setting_name
-from askbox.label_config.interface import Element
+from askbox.label_config.classes import ClassTable
 
-STATE_FORMAT = 1
-MARK = " askbox "
+STATE_FORMAT = 2
 MAX_EXTRA_PARAMS = 10_000  # characters
+
+Side = Literal["user", "work"]  # one of the two projects
 
 
 class State(BaseModel, frozen=True):
     format: int = STATE_FORMAT
     connected: bool = True
+    work_project: int | None = None
+    classes: ClassTable = ClassTable()
     changes: dict[str, Any] = {}  # the settings that someone chose
-    extra_params: dict[str, Any] = {}  # as last taken over, to see what the admin edits next
-    before: dict[str, Any] = {}  # the project's fields that `disconnect` restores
+    # Each project's model settings as last taken over, to see what the admin edits next.
+    extra_params: dict[Side, dict[str, Any]] = {}
+    copied_fields: dict[str, Any] = {}  # of the user's project, as last given to the work project
     owner: str = ""  # the backend that runs the project
 
     @property
     def settings(self) -> Settings:
         return Settings().changed(self.changes)
 
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
     def source_of(self, name: str) -> str:
         """Where the value in force came from, in an admin's words."""
         if name not in self.changes:
             return "default"
-        if name in self.extra_params and self.extra_params[name] == self.changes[name]:
+        typed = [each[name] for each in self.extra_params.values() if name in each]
+        if self.changes[name] in typed:
             return "Label Studio's model settings"
         if name == "hard_switch" and self.changes[name]:
             return "the switch itself, or an admin"
-        overridden = ", over the model settings" if name in self.extra_params else ""
-        return f"the dashboard or the command line{overridden}"
+        return f"the dashboard or the command line{', over the model settings' if typed else ''}"
 
-    def with_settings(self, changes: Mapping[str, Any]) -> "State":
-        return self.model_copy(
-            update={"changes": self.settings.changed(changes).model_dump(exclude_unset=True)}
-        )
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        return self.changed(changes=self.settings.changed(changes).model_dump(exclude_unset=True))
 
-    def with_extra_params(self, extra_params: Any) -> "State":
-        """Takes over what changed in the model settings: the latest edit wins, from either side."""
-        typed = _as_mapping(extra_params)
+    def with_extra_params(self, extra_params: Any, side: Side) -> Self:
+        """Takes over what changed in a project's model settings, so that the latest edit wins."""
+        typed, before = _as_mapping(extra_params), self.extra_params.get(side, {})
         checked = self.settings.changed(typed)
         now = {name: getattr(checked, name) for name in map(setting_name, typed)}
-        edited = {
+        if now == before:
+            return self
+        edited = {name: value for name, value in now.items() if (name, value) not in before.items()}
+        changes = {
             name: value
-            for name, value in now.items()
-            if (name, value) not in self.extra_params.items()
+            for name, value in self.changes.items()
+            if name in now or (name, value) not in before.items()
         }
-        removed = {
-            name
-            for name, value in self.extra_params.items()
-            if name not in now and self.changes.get(name) == value
-        }
-        changes = {name: value for name, value in self.changes.items() if name not in removed}
-        return self.model_copy(update={"changes": changes, "extra_params": now}).with_settings(
-            edited
-        )
-
-    def comment(self) -> Element:
-        return etree.Comment(f"{MARK}{self.model_dump_json()} ".replace("--", r"-\u002d"))
-
-
-def is_state(node: Element) -> bool:
-    return isinstance(node, etree._Comment) and (node.text or "").startswith(MARK + "{")
-
-
-def read_state(root: Element) -> State | None:
-    """None for a project that askbox has never touched."""
-    comment = next(filter(is_state, root), None)
-    if comment is None:
-        return None
-    try:
-        state = State.model_validate_json((comment.text or "").removeprefix(MARK))
-    except ValidationError as error:
-        raise AskboxError(
-            "The labeling config's askbox comment is damaged. Delete it and run `askbox connect`."
-        ) from error
-    if state.format != STATE_FORMAT:
-        raise AskboxError("This project was connected by a newer askbox. Upgrade askbox.")
-    return state
+        taken_over = self.changed(changes=changes, extra_params={**self.extra_params, side: now})
+        return taken_over.with_settings(edited)
 
 
 def _as_mapping(extra_params: Any) -> Mapping[str, Any]:

@@ -7,21 +7,41 @@ from lxml.builder import E
 
 from askbox.core.answers import Answer, Ask, Box, Click, Kind, Purpose
 from askbox.core.costs import Costs
+from askbox.questions import class_picker, clicks
 from askbox.questions.interface import Interface
-from askbox.questions.page import Element, Page, Pictures, every_class
-from askbox.questions.results import Json, fraction
+from askbox.questions.page import Element, Page, Pictures, every_class, heading
+from askbox.questions.results import Json, regions
 from askbox.questions.shapes import read_boxes
 
 MODE = Kind.BOXES.value
-SMART_POINT = "askbox_smart_point"
+BOX, SMART_POINT = "askbox_box", "askbox_smart_point"  # the work project's tools
+STROKE = "3"  # pixels
 PREDRAWN_ID = "askbox-{index}-of-{count}"  # a kept box then tells how many were offered
 PREDRAWN = re.compile(PREDRAWN_ID.format(index=r"\d+", count=r"(\d{1,5})"))
 
 
 def template(interface: Interface) -> Element:
-    """The heading above the project's own tools."""
-    text = f"Box every {every_class(interface)} tightly, and fix or delete any wrong box."
-    return E.Header(value=text, size="4")
+    """The heading and the tools. The class buttons and the image keep the user's layout."""
+    verb = "Box" if len(interface.labels) == 1 else "Pick a class, then box"
+    return E.View(
+        heading(f"{verb} every {every_class(interface)} tightly. Fix or delete any wrong box."),
+        # A smart Rectangle's boxes would count as prompts, which the editor deletes after use.
+        E.Rectangle(name=BOX, toName=interface.image, strokeWidth=STROKE, smart="false"),
+        E.KeyPoint(name=SMART_POINT, toName=interface.image, strokeWidth="6", smartOnly="true"),
+    )
+
+
+def labels(interface: Interface) -> Element:
+    """The class buttons, which also decide how a box with a class looks."""
+    return class_picker.labels(
+        interface,
+        interface.label_control,
+        interface.image,
+        "html",
+        "maxusages",
+        strokeWidth=STROKE,
+        opacity="0.1",
+    )
 
 
 def page(ask: Ask, interface: Interface, pictures: Pictures) -> Page:
@@ -37,6 +57,8 @@ def prediction(ask: Ask, interface: Interface) -> list[Json]:
 
 def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:
     boxes, predrawn, accepted = [], 0, 0
+    if interface.box_control == BOX:
+        result = _own_boxes(result, interface)
     for box, shape in read_boxes(result, interface):
         boxes.append(box)
         if offered := PREDRAWN.fullmatch(str(shape.get("id"))):
@@ -46,6 +68,21 @@ def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | No
     if ask.purpose is Purpose.AUDIT:
         answer = replace(answer, purpose=ask.purpose, audited=ask.boxes)
     return [answer]
+
+
+def _own_boxes(result: list[Json], interface: Interface) -> list[Json]:
+    """The results of the work project's box tool, less any label that names several classes.
+
+    The selected class also lands on shapes from the user's other tools, which are not boxes.
+    """
+    kept = []
+    for region in regions(result):
+        if BOX in region:
+            kept.append(region[BOX])
+            label = region.get(interface.label_control)
+            if label and class_picker.only_class(label, interface) is not None:
+                kept.append(label)
+    return kept
 
 
 def price(answer: Answer, costs: Costs) -> float:
@@ -83,14 +120,20 @@ def rectangle(box: Box, region_id: str, interface: Interface) -> list[Json]:
     ]
 
 
+def clicked_points(result: list[Json], interface: Interface) -> dict[str, Click]:
+    """From Auto-Annotation's request: each point by its id, with the class that was selected.
+
+    The reply needs a box for each, since the editor drops its earlier suggestions for the new ones.
+    """
+    points = clicks.read_points(result, SMART_POINT, interface.label_control, interface)
+    return {str(point.get("id")): click for click, point in points}
+
+
 def clicked_point(result: list[Json], interface: Interface) -> Click | None:
-    """From Auto-Annotation's request: the latest point, with the class that was selected."""
-    points = [item for item in result if item["type"].startswith("keypoint")]
-    if not points:
-        return None
-    values = [item["value"] for item in result if item.get("id") == points[-1].get("id")]
-    chosen = [
-        name for value in values for key in value if key.endswith("labels") for name in value[key]
-    ]
-    label = next((interface.classes.index(n) for n in chosen if n in interface.classes), None)
-    return Click((fraction(points[-1]["value"]["x"]), fraction(points[-1]["value"]["y"])), label)
+    """The latest of `clicked_points`."""
+    return next(reversed(clicked_points(result, interface).values()), None)
+
+
+def suggestion(box: Box, point_id: str, interface: Interface) -> list[Json]:
+    """The results that answer one Auto-Annotation point. A second answer replaces the first."""
+    return rectangle(box, f"box-{point_id}", interface)

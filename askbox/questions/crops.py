@@ -1,7 +1,6 @@
 """The pictures that questions show."""
 
 import base64
-import hashlib
 import io
 from collections.abc import Sequence
 
@@ -10,7 +9,7 @@ from PIL import Image, ImageDraw
 from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 
-CROP_WH, TILE_WH = (560, 420), (224, 168)  # pixels
+CROP_WH, TILE_WH = (560, 420), (280, 210)  # pixels
 COLUMNS, ROWS = 4, 3  # of a grid
 CONTEXT, TILE_CONTEXT = 2.5, 1.6  # a crop spans this many box sides, where the image allows
 MAX_ENLARGEMENT = 6
@@ -56,7 +55,4 @@ def mosaic(tiles: Sequence[Image.Image]) -> Image.Image:
 def data_url(picture: Image.Image) -> str:
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=75)
-    # Browsers ignore the fragment. Label Studio's exports take it for the file's name, so a
-    # question cannot overwrite the labels of its source image.
-    name = f"askbox-question-{hashlib.sha256(jpeg.getvalue()).hexdigest()[:12]}.jpg"
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}#/{name}"
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

@@ -9,73 +9,61 @@ from askbox.core.answers import Answer, Ask, Kind
 from askbox.core.costs import Costs
 from askbox.questions import yes_no
 from askbox.questions.crops import COLUMNS, ROWS, TILE_CONTEXT, TILE_WH, crop_around, mosaic
+from askbox.questions.grid_style import STYLE
 from askbox.questions.interface import Interface
 from askbox.questions.page import MODE as MODE_TAG
 from askbox.questions.page import (
+    PICTURE,
+    PLAIN_PICTURE,
     PROMPT,
     QUESTION_IMAGE,
+    TITLE,
     Element,
     Page,
     Pictures,
+    heading,
     mode_result,
     shown_in,
+    unused_hotkey,
 )
 from askbox.questions.results import Json, choice, choices
 
 MODE = f"{QUESTION_IMAGE}_grid"
 GRID, GRID_IMAGE = "askbox_grid", "askbox_image_grid"
-TILE = "askbox_tile_{}"  # by place in the grid
+TILE, UNSURE = "askbox_tile_{}", "askbox_unsure_{}"  # "no" and "can't tell", by place in the grid
 TILE_KEYS = "1234qwerasdf"  # laid out as the tiles are
 MIN_TILES, MAX_TILES = 3, COLUMNS * ROWS
 
-# The editor has no grid, so plain choices are stretched over the tiles of one picture.
-GRID_STYLE = f"""
-.askbox-grid {{ position: relative; width: {COLUMNS * TILE_WH[0] + 80}px; }}
-.askbox-tiles {{ position: absolute; top: 0; left: 0; z-index: 50; }}
-.askbox-tiles .lsf-choices {{ display: grid; gap: 0; margin: 0;
-  grid-template-columns: repeat({COLUMNS}, {TILE_WH[0]}px); }}
-.askbox-tiles .lsf-choice, .askbox-tiles .lsf-choice__item {{ margin: 0; padding: 0; }}
-.askbox-tiles .ant-checkbox-wrapper {{ position: relative; margin: 0; font-size: 0;
-  width: {TILE_WH[0]}px; height: {TILE_WH[1]}px; box-shadow: inset 0 0 0 1px white; }}
-.askbox-tiles .ant-checkbox-wrapper span {{ opacity: 0; }}
-.askbox-tiles .ant-checkbox-wrapper-checked {{ background: rgba(200, 0, 30, 0.5); }}
-.askbox-tiles .ant-checkbox-wrapper-checked::after {{ content: "\\2715"; visibility: visible;
-  position: absolute; inset: 0; width: auto; text-align: center; color: white;
-  font: 64px/{TILE_WH[1]}px sans-serif; }}
-.askbox-grid .lsf-toolbar {{ display: none; }}
-"""
-
 
 def template(interface: Interface) -> Element:
-    tiles = [
-        E.Choice(value=f"Picture {place + 1}", alias=TILE.format(place), hotkey=key)
-        for place, key in zip(range(COLUMNS * ROWS), TILE_KEYS, strict=True)
-    ]
-    width = f"{COLUMNS * TILE_WH[0]}px"
+    """The editor has no grid, so plain choices are stretched over the tiles of one picture."""
+    picture = E.Image(name=GRID_IMAGE, value=PICTURE, maxHeight="none", **PLAIN_PICTURE)
+    tiles = E.Choices(
+        *map(_tile, range(MAX_TILES)), name=GRID, toName=GRID_IMAGE, choice="multiple"
+    )
     return E.View(
-        E.Style(GRID_STYLE),
-        E.Header(value=PROMPT, size="4"),
+        E.Style(STYLE),
+        heading(PROMPT),
         E.View(
-            E.Image(
-                name=GRID_IMAGE,
-                value=f"${interface.image_key}",
-                width=width,
-                maxWidth=width,
-                zoom="false",
-            ),
-            E.View(
-                E.Choices(
-                    *tiles,
-                    name=GRID,
-                    toName=GRID_IMAGE,
-                    choice="multiple",
-                    showInline="true",
-                ),
-                className="askbox-tiles",
-            ),
+            E.View(picture, className="askbox-mosaic"),
+            E.View(tiles, className="askbox-tiles"),
             className="askbox-grid",
         ),
+        className="askbox-question",
         **shown_in(MODE),
+    )
+
+
+def _tile(place: int) -> Element:
+    key = TILE_KEYS[place]
+    wrong = E.Choice(value=TITLE.format(place), alias=TILE.format(place), hotkey=key)
+    unsure = E.Choice(value="Can't tell", alias=UNSURE.format(place), hotkey=unused_hotkey(key))
+    return E.View(
+        E.View(wrong, className="askbox-wrong"),
+        E.View(unsure, className="askbox-unsure"),
+        E.View(E.Header(value=key, style="font: inherit; color: inherit"), className="askbox-key"),
+        E.View(className=f"askbox-enlarge askbox-enlarge-{place}"),
+        className="askbox-tile",
     )
 
 
@@ -86,7 +74,7 @@ def page(ask: Ask, interface: Interface, pictures: Pictures) -> Page:
         for tile in ask.tiles
     ]
     prompt = f"Click each picture whose box does not fit one {title}, then submit."
-    return Page(prompt, mosaic(tiles))
+    return Page(prompt, mosaic(tiles), tuple(TILE_KEYS[: len(tiles)]))
 
 
 def prediction(ask: Ask, interface: Interface) -> list[Json]:
@@ -96,8 +84,11 @@ def prediction(ask: Ask, interface: Interface) -> list[Json]:
 def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:
     if choice(result, MODE_TAG) != MODE:  # nobody saw it as a grid
         return [None] * len(ask.tiles)
-    wrong = choices(result, GRID)
-    return [yes_no.verdict(tile, TILE.format(i) not in wrong) for i, tile in enumerate(ask.tiles)]
+    marked = choices(result, GRID)
+    return [
+        None if UNSURE.format(i) in marked else yes_no.verdict(tile, TILE.format(i) not in marked)
+        for i, tile in enumerate(ask.tiles)
+    ]
 
 
 def price(answer: Answer, costs: Costs) -> float:

@@ -10,12 +10,13 @@ from askbox.questions.interface import Interface
 from askbox.questions.page import (
     FIT,
     MANY_CLASSES,
+    TITLE,
     Element,
     Page,
     Pictures,
+    class_attributes,
     mode_result,
     one_choice,
-    shown,
     shown_in,
 )
 from askbox.questions.results import Json, choice
@@ -60,15 +61,15 @@ def _options(interface: Interface) -> list[Element]:
         taken = {label.get("hotkey") for label in interface.labels}
         key = next((key for key in "0n" if key not in taken), "shift+n")
         return [
-            *(E.Choice(**shown(label, "hotkey")) for label in interface.labels),
+            *(E.Choice(**each) for each in class_attributes(interface, "hotkey")),
             E.Choice(value=nothing, alias=NOTHING, hotkey=key),
         ]
     return [
         *(
-            E.Choice(value=f"$askbox.titles[{i}]", alias=OPTION.format(i), hotkey=str(i + 1))
+            E.Choice(value=TITLE.format(i), alias=OPTION.format(i), hotkey=str(i + 1))
             for i in range(SHORTLIST)
         ),
         E.Choice(value="No class fits the box", alias=NOTHING, hotkey="0"),
         E.View(E.Header(value="All classes", size="5"), style="width: 100%"),
-        *(E.Choice(**shown(label)) for label in interface.labels),
+        *(E.Choice(**each) for each in class_attributes(interface)),
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from askbox.core.answers import Ask, Kind
+from askbox.core.boxes import distinct
 from askbox.core.sampling import shuffled
 from askbox.selectors.context import SelectionContext
 
@@ -31,4 +32,4 @@ class RankedImages:
         if kind is not Kind.BOXES or predrawing is None:
             return Ask(kind, image)
         found = context.observed.found[image].confident(predrawing.min_score)
-        return Ask(kind, image, context.model.calibrated(found))
+        return Ask(kind, image, distinct(context.model.calibrated(found)))

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import filterfalse, islice
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from askbox.core.answers import Box
 from askbox.core.boxes import Detections, Floats
 from askbox.core.labels import SAME_OBJECT_IOU
+from askbox.core.lazy import lazy
 from askbox.core.progress import Track
 from askbox.core.sampling import shuffled
 from askbox.detector.learner import TrainedModel
@@ -57,16 +57,16 @@ class Observation:
     compute_at_most: int  # images without cached features fill the sample up to this size
     track: Track
 
-    @cached_property
+    @lazy
     def found(self) -> dict[int, Detections]:
         """The detections on the sampled images."""
         return {image: found for image, (found, _) in self._observed.items()}
 
-    @cached_property
+    @lazy
     def signatures(self) -> dict[int, Floats]:
         return {image: signature for image, (_, signature) in self._observed.items()}
 
-    @cached_property
+    @lazy
     def candidates(self) -> dict[int, Detections]:
         """The detections that nobody has been asked about."""
         return {
@@ -74,11 +74,11 @@ class Observation:
             for image, each in self.found.items()
         }
 
-    @cached_property
+    @lazy
     def asked(self) -> dict[int, list[Box]]:
         return asked_boxes(self.state)
 
-    @cached_property
+    @lazy
     def labelled(self) -> Labelled:
         """The labelled nodes of CEM's graph. A pending question counts as labelled."""
         model, state = self.model, self.state
@@ -101,7 +101,7 @@ class Observation:
             {image: len(boxes) for image, boxes in positives.items()},
         )
 
-    @cached_property
+    @lazy
     def _observed(self) -> Mapping[int, tuple[Detections, Floats]]:
         order = sorted(self.order, key=lambda image: image in self.state.skipped_images)
         cached = list(islice(filter(self.model.is_prepared, order), self.size))

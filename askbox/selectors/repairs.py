@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
-from askbox.core.boxes import LIKELY, SHORTLIST, corners, iou
+from askbox.core.boxes import LIKELY, SHORTLIST, corners, distinct, iou
 from askbox.core.labels import SAME_OBJECT_IOU, click_of
 from askbox.core.sampling import shuffled
 from askbox.questions import boxes as box_question
+from askbox.questions.pricing import within
 from askbox.selectors.context import SelectionContext
 
-MAX_UNNAMED = 100  # questions in a round
 MAX_SEARCHED = 400  # images in a round; more of them rotate through
 POSSIBLE = 0.1  # the score from which an image may well hold an object of a new class
-ROUND_SHARE = 0.3  # of a round's time at most, for images that lack a new class
+ROUND_SHARE = 0.3  # of a round's time at most, for each of the two sources
 
 
 class UnnamedObjects:
@@ -34,7 +34,7 @@ class UnnamedObjects:
             if not _overlaps(box, asked.get(image, ()))
             and not context.state.labels[image].is_ground_truth
         ]
-        return asks[:MAX_UNNAMED]
+        return within(asks, ROUND_SHARE * context.state.round_seconds, context.state.costs)
 
 
 class AddedClasses:
@@ -56,7 +56,9 @@ class AddedClasses:
             old = labels.drawn or model.click_boxes.get(image, ())
             found = model.calibrated(model.detect(image).confident(0))
             found = tuple(box for box in found if box.label in labels.unknown)
-            new = [box for box in found if box.score >= LIKELY and not _overlaps(box, old)]
+            new = [
+                box for box in distinct(found) if box.score >= LIKELY and not _overlaps(box, old)
+            ]
             chance = max((box.score for box in found), default=0)
             if chance >= POSSIBLE or state.settings.goal == "dataset":
                 shown = (*(replace(box, score=1) for box in old), *new)

@@ -41,10 +41,14 @@ def test_a_bad_value_is_named_with_its_range(changes, message):
 
 
 def test_the_latest_edit_wins_between_the_command_and_the_model_settings():
-    state = State().with_extra_params('{"gamma": 0.5, "delta": 0.6}').with_settings({"gamma": 0.3})
-    state = state.with_extra_params({"gamma": 0.5, "delta": 0.7})
+    state = (
+        State()
+        .with_extra_params('{"gamma": 0.5, "delta": 0.6}', "work")
+        .with_settings({"gamma": 0.3})
+    )
+    state = state.with_extra_params({"gamma": 0.5, "delta": 0.7}, "work")
     assert (state.settings.gamma, state.settings.delta) == (0.3, 0.7)
-    state = state.with_extra_params(" \r\n")
+    state = state.with_extra_params(" \r\n", "work")
     assert (state.settings.gamma, state.settings.delta) == (0.3, Settings().delta)
 
 
@@ -53,7 +57,7 @@ def test_the_latest_edit_wins_between_the_command_and_the_model_settings():
 )
 def test_bad_model_settings_are_refused(text):
     with pytest.raises(AskboxError):
-        State().with_extra_params(text)
+        State().with_extra_params(text, "work")
 
 
 def test_every_setting_is_in_the_manual():

@@ -13,9 +13,9 @@ from PIL import Image
 
 from askbox.core.progress import silently
 from askbox.datasets.source import Format
-from askbox.datasets.studio_json import read_export_file
+from askbox.datasets.studio_json import read_export_files
 from askbox.datasets.writing import Choices, NothingToExport, write_dataset
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service import export as live
 from tests.commands import askbox, refusal
 from tests.datasets.test_exports import contents
@@ -91,7 +91,7 @@ def source(tmp_path):
             annotations = [] if result is None else [{"result": result}]
             tasks.append({"id": number, "data": {"image": file.name}, "annotations": annotations})
         (tmp_path / "tasks.json").write_text(json.dumps(tasks))
-        return read_export_file(tmp_path / "tasks.json", tmp_path / "photos", config)
+        return read_export_files([tmp_path / "tasks.json"], tmp_path / "photos", config)
 
     return make
 

@@ -14,15 +14,16 @@ from torchvision.datasets import VOCDetection
 
 from askbox.core.answers import Ask, Box, Kind, Provenance
 from askbox.core.errors import AskboxError
+from askbox.core.labels import ImageLabels
 from askbox.datasets.merging import filled
 from askbox.datasets.source import Format, LabelledImage, file_stem
-from askbox.datasets.studio_json import read_export_file
+from askbox.datasets.studio_json import read_export_files
 from askbox.datasets.writing import Choices, write_dataset
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
 from askbox.questions.clicks import POINT_LABEL
 from askbox.questions.yes_no import YES_NO
 from tests.commands import askbox, refusal
-from tests.label_config.test_work import CLICK_MODE, XYXY, annotation, choice, own_data, question
+from tests.label_config.examples import CLICK_MODE, XYXY, annotation, choice, question, work_task
 
 ODD = 'no: "猫" & <dog>'
 PIXELS = [20, 20, 100, 60]
@@ -156,13 +157,13 @@ def test_ordinary_variations_give_the_same_dataset(export, tmp_path):
 def test_an_unusable_file_is_refused_by_name(tmp_path, tasks, message):
     (tmp_path / "tasks.json").write_text(json.dumps(tasks))
     with pytest.raises(AskboxError, match=message):
-        read_export_file(tmp_path / "tasks.json")
+        read_export_files([tmp_path / "tasks.json"])
 
 
 def test_a_box_with_no_label_and_a_missing_image_are_reported(export, tmp_path):
     tasks = [TASKS[1], task(4, annotation(box("dog"), box(None))), task(9, annotation(box("dog")))]
     warnings = export(tasks=tasks).stderr
-    assert "Task 4: a box has none of" in warnings and "Task 9: image skipped" in warnings
+    assert "Task 4: an object has none of" in warnings and "Task 9: image skipped" in warnings
     assert list(COCO(tmp_path / "out" / "annotations.json").imgs) == [2]
 
 
@@ -225,7 +226,7 @@ def test_an_edited_file_or_another_dataset_stops_an_export(export, tmp_path):
 def test_an_interruption_at_any_rename_leaves_a_valid_dataset(export, tmp_path, monkeypatch):
     export("--format", "yolo", tasks=[TASKS[0], TASKS[2]], out="old")
     export("--format", "yolo", "--partial", tasks=TASKS[1:], out="new")
-    source = read_export_file(tmp_path / "tasks.json", tmp_path / "photos")
+    source = read_export_files([tmp_path / "tasks.json"], tmp_path / "photos")
     choices, rename = Choices(Format.YOLO, partial=True, reread=False), Path.replace
     for allowed in range(100):
         out, budget = (
@@ -247,7 +248,7 @@ def test_an_interruption_at_any_rename_leaves_a_valid_dataset(export, tmp_path, 
 
 def test_a_sync_resumes_without_fetching_an_image_twice(export, tmp_path):
     export(out="whole")
-    source = read_export_file(tmp_path / "tasks.json", tmp_path / "photos")
+    source = read_export_files([tmp_path / "tasks.json"], tmp_path / "photos")
     fetched, read = [], source.images.read
     source.images.read = lambda image: fetched.append(image) or read(image)
 
@@ -280,7 +281,7 @@ def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
     answers = {i: [annotation(*drawn(i))] for i in (1, 2, 3, 4)} | {8: []}
     answers[7] = [annotation(*CLICK_MODE, {"from_name": POINT_LABEL, "value": value})]
     tasks = [task(i, *each, name=shapes.files[i].name) for i, each in answers.items()]
-    tasks.append({**task(9), "data": own_data(Ask(Kind.BOXES, 7))})
+    tasks.append(work_task(9, Ask(Kind.BOXES, 7)))
     (tmp_path / "tasks.json").write_text(json.dumps(tasks))
     images, out = shutil.copytree(shapes.files[1].parent, tmp_path / "in"), tmp_path / "out"
     askbox("export", tmp_path / "tasks.json", "--images", images, "--out", out, "--fill")
@@ -290,7 +291,7 @@ def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
     assert origins == [{"drawn"}, {"click"}, {"predicted"}]
 
     shutil.copy(shapes.files[1], images / shapes.files[8].name)  # new pixels at the same address
-    write_dataset(read_export_file(tmp_path / "tasks.json", images), out, Choices(fill=True))
+    write_dataset(read_export_files([tmp_path / "tasks.json"], images), out, Choices(fill=True))
     coco = COCO(out / "annotations.json")
     before, now = (np.array([each["bbox"] for each in coco.imgToAnns[i]]) for i in (1, 8))
     assert np.abs(before[:, None] - now).max(2).min(1).max() < 12
@@ -300,7 +301,7 @@ def test_filling_in_never_overrules_a_person():
     mine, elsewhere, third = Box(XYXY, 0), Box((0.6, 0.6, 1, 1), 0), Box((0.6, 0, 1, 0.3), 0)
     image = LabelledImage(1, "partial", [(mine, Provenance.CONFIRMED)])
     predicted = [replace(mine, label=1), elsewhere, third]
-    result = filled(image, predicted, denied=[elsewhere, replace(third, label=1)])
+    result = filled(image, predicted, ImageLabels(denied=[elsewhere, replace(third, label=1)]))
     assert result.boxes == [*image.boxes, (third, Provenance.PREDICTED)]
 
 

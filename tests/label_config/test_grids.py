@@ -1,7 +1,5 @@
 """Grids and shortlists, from the queue to their tasks and back."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,20 +7,23 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
-from askbox.label_config.work import read_work
+from askbox.label_config.interface import parse
+from askbox.label_config.user_config import new_config
 from askbox.questions import crops
 from askbox.questions.grid import GRID as GRID_TAG
 from askbox.questions.grid import TILE, in_grids
 from askbox.questions.kinds import prediction_result
 from askbox.questions.pick_class import CLASS, OPTION
-from tests.label_config.test_work import (
+from tests.label_config.examples import (
+    CLASSES,
     INTERFACE,
     XYXY,
     annotation,
     choice,
-    own_data,
-    rectangle,
+    read,
     task,
+    work_box,
+    work_task,
 )
 
 TILES = tuple(Ask(Kind.YES_NO, image, (Box(XYXY, 1),)) for image in (1, 2, 3))
@@ -35,7 +36,7 @@ def wrong(*places):
 
 
 def answered(ask, *annotations, images=(1, 2, 3)):
-    return read_work([*map(task, images), task(9, *annotations, data=own_data(ask))], INTERFACE)
+    return read(*map(task, images), work_task(9, ask, *annotations))
 
 
 @given(
@@ -81,26 +82,26 @@ def test_a_deleted_image_costs_a_grid_only_its_own_tile():
 def test_each_tile_goes_by_the_majority():
     votes = [annotation(*GRID_MODE, wrong(*places)) for places in ([0], [0, 1], [1, 2])]
     work = answered(GRID, *votes)
-    assert [bool(answer.boxes) for answer in work.answers] == [False, False, True]
+    assert {each.image: bool(each.boxes) for each in work.answers} == {1: False, 2: False, 3: True}
     assert len(work.overruled) == 6
 
 
 def test_a_shortlist_is_read_by_its_stored_names():
     ask = Ask(Kind.CLASS, 1, (Box(XYXY, 0),), Purpose.SECOND_LOOK, shortlist=(1, 0))
-    tasks = [
-        task(1),
-        task(9, annotation(choice(CLASS, OPTION.format(0))), data=own_data(ask)),
-    ]
-    (answer,) = read_work(tasks, replace(INTERFACE, labels=INTERFACE.labels[::-1])).answers
+    tasks = task(1), work_task(9, ask, annotation(choice(CLASS, OPTION.format(0))))
+
+    def answers(*names):
+        config = new_config(names)
+        return read(*tasks, classes=CLASSES.following(parse(config), ""), config=config).answers
+
+    (answer,) = answers("dog", "cat")
     assert (answer.boxes[0].label, answer.purpose) == (0, Purpose.SECOND_LOOK)  # still the dog
-    assert read_work(tasks, replace(INTERFACE, labels=INTERFACE.labels[:1])).answers == []
+    assert answers("cat") == []
 
 
 def test_an_audit_remembers_what_it_showed():
     shown = (Box(XYXY, 0), Box((0, 0, 0.1, 0.1), 1))
-    (answer,) = answered(
-        Ask(Kind.BOXES, 1, shown, Purpose.AUDIT), annotation(rectangle("cat"))
-    ).answers
+    (answer,) = answered(Ask(Kind.BOXES, 1, shown, Purpose.AUDIT), annotation(*work_box(0))).answers
     assert (answer.audited, len(answer.boxes)) == (shown, 1)
 
 

@@ -122,16 +122,17 @@ def test_a_cold_backend_answers():
 
 def test_only_an_edit_makes_the_supervisor_read_the_model_settings():
     supervisor = Supervisor(None, Environment(), None)
-    watch = supervisor.reconcilers[3] = SimpleNamespace(
-        project=SimpleNamespace(fields={"model_version": ""}), extra_params=None
+    project = SimpleNamespace(id=3, work_fields={"id": 4, "model_version": ""}, state=None)
+    stored = '{"teach_objects": 5}'
+    reconciler = supervisor.reconcilers[3] = SimpleNamespace(
+        project=project, extra_params={4: stored}
     )
-    edits = []
-    for text in (None, '{"teach_objects": 5}', '{"teach_objects": 5}', ""):
-        watch.settings_edited = False
-        body = {"project": "3.17", "extra_params": text}
-        create_app(supervisor).test_client().post("/setup", json=body)
-        edits.append(watch.settings_edited)
-    assert edits == [False, True, False, True]
+    edits, web = [], create_app(supervisor).test_client()
+    for number, text in ((3, None), (4, stored), (3, stored), (4, "")):
+        reconciler.settings_edited = False
+        web.post("/setup", json={"project": f"{number}.17", "extra_params": text})
+        edits.append(reconciler.settings_edited)
+    assert edits == [False, False, True, True]
 
 
 def test_setup_names_the_missing_tag_in_the_status_line():

@@ -1,5 +1,6 @@
 """Loading a pretrained network, and preparing its input."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
 }
 
+_loading = threading.Lock()  # transformers patches PyTorch's globals while it loads a model
+
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() and not cuda_fault() else "cpu")
@@ -37,6 +40,11 @@ def pixels_of(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
 
 
 def load_network(auto_class: str, name: str, variable: str, **config: Any) -> Any:
+    with _loading:
+        return _load(auto_class, name, variable, config)
+
+
+def _load(auto_class: str, name: str, variable: str, config: dict[str, Any]) -> Any:
     import transformers  # takes seconds, and a round on cached features never needs it
 
     transformers.logging.set_verbosity_error()

@@ -4,7 +4,7 @@ import time
 
 from pydantic import BaseModel, ConfigDict
 
-from askbox.core.answers import Ask
+from askbox.core.answers import Ask, Box
 from askbox.core.environment import Environment, feature_folder
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.progress import Track
@@ -47,6 +47,7 @@ class Trained(BaseModel):
 
     files: dict[str, bytes]  # the model's
     asks: list[Ask]
+    click_boxes: dict[int, tuple[Box, ...]]
     stats: ValidationStats
     hard_switch: bool
     summary: RoundSummary
@@ -99,6 +100,7 @@ def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
     fitted = fit(state, HeadLearner(store), track)
     trained = Trained(
         asks=select(state, fitted, track, work.compute_at_most),
+        click_boxes=dict(fitted.model.click_boxes),
         files=fitted.model.files(work.categories),
         stats=fitted.stats,
         hard_switch=fitted.hard_switch,

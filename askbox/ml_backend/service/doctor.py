@@ -9,13 +9,13 @@ from functools import partial
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.detector.backbones.gpu import check_gpu
-from askbox.label_config.state import MARK
-from askbox.label_config.templates import wrap
+from askbox.label_config.work_project import QUEUE_FIELDS
 from askbox.ml_backend.jobs.queue import JobQueue
+from askbox.ml_backend.service.classes import class_questions
+from askbox.ml_backend.service.discovery import connected_projects
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.publish import QUEUE_FIELDS
 from askbox.ml_backend.service.queue import Version, published_versions
-from askbox.ml_backend.service.registration import webhook_works
+from askbox.ml_backend.service.registration import our_backend, webhook_works
 from askbox.ml_backend.service.status import status_of
 from askbox.ml_backend.studio.client import BAD_TOKEN, Studio
 
@@ -40,7 +40,7 @@ def examine(environment: Environment, project_id: int | None) -> Iterator[Findin
     try:
         studio = Studio.from_environment(environment)
         user = studio.call("GET", "current-user/whoami")
-        numbers = [number for number, config in studio.project_configs() if MARK in config]
+        numbers = connected_projects(studio)
     except AskboxError as error:
         yield Finding(
             "Token" if str(error) == BAD_TOKEN else "askbox to Label Studio", False, str(error)
@@ -51,9 +51,8 @@ def examine(environment: Environment, project_id: int | None) -> Iterator[Findin
     for number in numbers if project_id is None else [project_id]:
         try:
             project = Project(studio, number, environment)
-            if project_id is None and not project.is_connected:
-                continue
-            project.connected_state()
+            if problem := project.connection_problem:
+                raise AskboxError(problem)
             project.sync()
         except AskboxError as error:
             yield Finding(f"Project {number}: config", False, str(error))
@@ -101,31 +100,30 @@ def _redis(environment: Environment) -> str:
 
 
 def _config(project: Project) -> str:
-    config = project.fields["label_config"]
-    if wrap(config, project.connected_state()) != config:
-        raise AskboxError(f"askbox's templates are out of date. {_reconnect(project)}")
+    if questions := class_questions(project):
+        raise AskboxError(" ".join(questions))
     return f"{len(project.interface.classes)} classes"
 
 
 def _sampling(project: Project) -> str:
-    if any(project.fields[name] != value for name, value in QUEUE_FIELDS.items()):
+    if any(project.work[name] != value for name, value in QUEUE_FIELDS.items()):
         raise AskboxError(f"Tasks are not served in askbox's order. {_reconnect(project)}")
     return "tasks follow askbox's order"
 
 
 def _model_version(project: Project) -> str:
-    name = project.fields["model_version"]
-    is_finished = project.fields["finished_task_number"] >= project.fields["task_number"]
-    if not is_finished and Version.parse(name) not in published_versions(project):
+    name = project.work["model_version"]
+    published = published_versions(project.studio, project.work["id"])
+    if project.tasks.open and Version.parse(name) not in published:
         raise AskboxError(
-            f"The project shows {name or 'no'} predictions, so the order is random. "
+            f"The work project shows {name or 'no'} predictions, so the order is random. "
             "Start `askbox serve`, which publishes the queue again."
         )
     return name or "no task is open"
 
 
 def _images(project: Project) -> str:
-    images = list(project.work.urls)
+    images = list(project.tasks.urls)
     if not images:
         raise AskboxError(
             f"No task has an image under {project.interface.image_key!r}. Import some."
@@ -152,7 +150,7 @@ def _running(project: Project) -> str:
 
 
 def _reachable(project: Project) -> str:
-    backend = project.our_backend()
+    backend = our_backend(project.studio, project.work["id"])
     if backend is None:
         return "not registered, so askbox polls; `askbox connect` registers it where allowed"
     if backend["state"] != "CO":
@@ -165,8 +163,8 @@ def _reachable(project: Project) -> str:
 
 
 def _webhook(project: Project) -> str:
-    backend = project.our_backend()
-    if backend and not webhook_works(project, backend["url"]):
+    backend = our_backend(project.studio, project.work["id"])
+    if backend and not webhook_works(project.studio, project.work["id"], backend["url"]):
         raise AskboxError(
             f"It is missing or turned off, so rounds start late. {_reconnect(project)}"
         )

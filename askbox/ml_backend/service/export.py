@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from askbox.core.progress import Track
+from askbox.core.progress import Track, silently
 from askbox.datasets.source import Category, Source
 from askbox.datasets.writing import Choices, Exported, NothingToExport, write_dataset
-from askbox.label_config.templates import categories
+from askbox.label_config.classes import checked_categories
+from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.schedule import fingerprint
 from askbox.ml_backend.studio.client import StudioError
 
 RECHECK_SECONDS = 600  # for images that could not be read, and for files that were deleted
@@ -18,18 +20,27 @@ RECHECK_SECONDS = 600  # for images that could not be read, and for files that w
 log = logging.getLogger(__name__)
 
 
-def source_of(project: Project) -> Source:
+def source_of(project: Project, verify: bool = False, track: Track = silently) -> Source:
+    """With `verify`, every labelled image is fetched first, to see whether its file has changed."""
     project.reload()
-    listed = [Category(*each) for each in categories(project.fields["label_config"])]
-    project.sync()
+    if verify:
+        project.verify(track)
+    else:
+        project.sync(thorough=project.revision is None)
+    tasks, loop_state = project.tasks, project.loop_state()
+    notices = class_questions(project)
+    if project.is_connected and project.connection_problem:
+        notices.append(f"{project.connection_problem} Its answers come from this machine's copy.")
     return Source(
         f"project {project.id}, created {project.fields['created_at'][:19]}",
-        project.loop_state(),
-        listed,
-        project.work.urls,
-        project.work.problems,
+        loop_state,
+        [Category(*each) for each in checked_categories(project.classes)],
+        tasks.urls,
+        tasks.problems,
         project.images,
         model=project.latest_model_folder(),
+        digests={i: digest for i, digest in tasks.pool.digests.items() if i in loop_state.labels},
+        notices=notices,
     )
 
 
@@ -42,8 +53,13 @@ def follow(
     while not stop.is_set():
         try:
             source = source_of(project)
-            revision = project.revision, time.monotonic() // RECHECK_SECONDS
-            if (state := (revision, project.interface, source.model)) != written:
+            revision = (
+                fingerprint(source.loop_state),
+                source.urls,
+                source.digests,
+                time.monotonic() // RECHECK_SECONDS,
+            )
+            if (state := (revision, source.categories, source.model)) != written:
                 try:
                     yield write_dataset(source, out, choices, track)
                     lack = None

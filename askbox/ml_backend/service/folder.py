@@ -11,7 +11,7 @@ from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.images import content_digest, decode, read_image_file
 from askbox.core.progress import Track
-from askbox.label_config.templates import new_config, with_classes
+from askbox.label_config.user_config import new_config, with_classes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.links import make_link
@@ -98,7 +98,7 @@ def import_new(
 ) -> dict[Path, str]:
     """Adds a task for each image that has none. Returns the files that were skipped, and why."""
     project.sync()
-    present = set(project.work.urls.values())
+    present = set(project.tasks.urls.values())
     urls = {
         path: f"/data/local-files/?d={quote(os.fsencode(f'{link.name}/{path.as_posix()}'))}"
         for path in files

@@ -15,8 +15,8 @@ from askbox.datasets.finder import folded
 from askbox.datasets.items import Dataset, Item
 from askbox.datasets.pictures import check_shape, portable
 from askbox.label_config.interface import data_keys, parse
-from askbox.label_config.own_tasks import KEY, TASK_FORMAT
-from askbox.label_config.templates import with_classes
+from askbox.label_config.marker import KEY, TASK_FORMAT
+from askbox.label_config.user_config import with_classes
 from askbox.ml_backend.service.project import Project
 from askbox.questions.boxes import rectangle
 from askbox.questions.interface import Interface
@@ -57,7 +57,7 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
         labels, new_classes = _labels(project, dataset)
         earlier = [
             (marker.get("imported"), task)
-            for task in project.ledger.tasks()
+            for task in project.ledger.tasks(project.id)
             if isinstance(marker := task["data"].get(KEY), dict)
         ]
         present = Counter(digest for digest, _ in earlier)
@@ -120,8 +120,7 @@ def _labels(project: Project, dataset: Dataset) -> tuple[dict[str, int], list[st
     if added := titles[len(interface.titles) :]:
         with project.lock("state"):
             project.update(label_config=with_classes(project.fields["label_config"], added))
-        if project.state:
-            project.change_state(lambda state: state)
+        project.sync()  # so that the dataset's boxes count as made with these classes
     return labels, added
 
 

@@ -12,9 +12,13 @@ from askbox.evaluation.summary import RoundSummary
 from askbox.ml_backend.service.schedule import Learned
 from askbox.questions.results import Json
 
-LEDGER_FORMAT = 1
+LEDGER_FORMAT = 2  # format 1 had one project's tasks, which are read again, and no stamps
 SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+DROP TABLE IF EXISTS tasks;
+CREATE TABLE IF NOT EXISTS project_tasks (
+    project INTEGER, id INTEGER, body TEXT NOT NULL, PRIMARY KEY (project, id)
+);
+CREATE TABLE IF NOT EXISTS stamps (annotation TEXT PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS digests (image TEXT PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, body TEXT NOT NULL);
@@ -51,7 +55,7 @@ class Ledger:
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
                 (found,) = db.execute("PRAGMA user_version").fetchone()
-                if found == 0:
+                if found < LEDGER_FORMAT:
                     db.executescript(SCHEMA)
                 elif found != LEDGER_FORMAT:
                     raise AskboxError(f"{self.path} was written by a newer askbox. Upgrade askbox.")
@@ -74,26 +78,37 @@ class Ledger:
             with self._transaction() as db:
                 db.execute("REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
 
-    def tasks(self) -> list[Json]:
+    def tasks(self, project: int) -> list[Json]:
+        query = "SELECT body FROM project_tasks WHERE project = ? ORDER BY id"
         with self._transaction() as db:
-            return [
-                json.loads(body) for (body,) in db.execute("SELECT body FROM tasks ORDER BY id")
-            ]
+            return [json.loads(body) for (body,) in db.execute(query, [project])]
 
-    def task_ids(self) -> set[int]:
+    def task_ids(self, project: int) -> set[int]:
+        query = "SELECT id FROM project_tasks WHERE project = ?"
         with self._transaction() as db:
-            return {task for (task,) in db.execute("SELECT id FROM tasks")}
+            return {task for (task,) in db.execute(query, [project])}
 
-    def update_tasks(self, changed: Iterable[Json] = (), deleted: Iterable[int] = ()) -> None:
-        """Gives the note "revision" a new value if anything differs."""
-        with self._transaction() as db:
+    def update_tasks(
+        self, project: int, changed: Iterable[Json] = (), deleted: Iterable[int] = ()
+    ) -> None:
+        with self._revision() as db:
             db.executemany(
-                "INSERT INTO tasks VALUES (?, ?) ON CONFLICT DO UPDATE SET body = excluded.body"
-                " WHERE body != excluded.body",
-                [(task["id"], json.dumps(task)) for task in changed],
+                "INSERT INTO project_tasks VALUES (?, ?, ?)"
+                " ON CONFLICT DO UPDATE SET body = excluded.body WHERE body != excluded.body",
+                [(project, task["id"], json.dumps(task)) for task in changed],
             )
-            db.executemany("DELETE FROM tasks WHERE id = ?", [(task,) for task in deleted])
-            if db.total_changes:
+            db.executemany(
+                "DELETE FROM project_tasks WHERE project = ? AND id = ?",
+                [(project, task) for task in deleted],
+            )
+
+    @contextmanager
+    def _revision(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that gives the note "revision" a new value if it changes anything."""
+        with self._transaction() as db:
+            before = db.total_changes
+            yield db
+            if db.total_changes > before:
                 db.execute("REPLACE INTO notes VALUES ('revision', random())")
 
     def rounds(self) -> list[RoundRecord]:
@@ -115,5 +130,18 @@ class Ledger:
             return dict(db.execute("SELECT image, digest FROM digests"))
 
     def add_digests(self, digests: dict[str, str]) -> None:
+        with self._revision() as db:
+            db.executemany(
+                "INSERT INTO digests VALUES (?, ?)"
+                " ON CONFLICT DO UPDATE SET digest = excluded.digest"
+                " WHERE digest != excluded.digest",
+                digests.items(),
+            )
+
+    def stamps(self) -> dict[str, str]:
         with self._transaction() as db:
-            db.executemany("REPLACE INTO digests VALUES (?, ?)", digests.items())
+            return dict(db.execute("SELECT annotation, digest FROM stamps"))
+
+    def add_stamps(self, stamps: dict[str, str]) -> None:
+        with self._revision() as db:
+            db.executemany("INSERT OR IGNORE INTO stamps VALUES (?, ?)", stamps.items())

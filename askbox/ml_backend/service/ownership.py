@@ -40,12 +40,12 @@ class Ownership:
             if self._has_claimed:
                 project.log.warning("taking over from another backend")
                 self.patience *= 2  # or two slow backends would interrupt each other for ever
-            project.change_state(lambda state: state.model_copy(update={"owner": our_name()}))
+            project.change_state(lambda state: state.changed(owner=our_name()))
         self._has_claimed, self._learned = True, None
         return True
 
     def _is_overdue(self, quiet_seconds: float) -> bool:
-        loop_state, version = self.project.loop_state(), self.project.fields["model_version"]
+        loop_state, version = self.project.loop_state(), self.project.work["model_version"]
         if self._learned is None or version != self._version:
             self._version, self._learned = version, schedule.Learned.of(loop_state)
         if not schedule.is_due(loop_state, self._learned, math.inf, quiet_seconds):

@@ -44,7 +44,7 @@ class Prefetcher:
         model = latest_model(project, networks)
         feature_config = model.feature_config if model else FeatureConfig()
         self._replan(feature_store(project, networks), feature_config)
-        shares, urls = max(len(self.dispatcher.workers()), 1), project.work.urls
+        shares, urls = max(len(self.dispatcher.workers()), 1), project.tasks.urls
         head = self.plan[: shares * JOB_IMAGES]
         jobs = [
             Job(
@@ -66,7 +66,7 @@ class Prefetcher:
 
     def _replan(self, store: FeatureStore, feature_config: FeatureConfig) -> None:
         project, loop_state = self.project, self.project.loop_state()
-        circumstances = len(project.work.urls), project.fields["model_version"], feature_config
+        circumstances = len(project.tasks.urls), project.fields["model_version"], feature_config
         if circumstances != self._planned_for:
             self.plan = images_to_prepare(loop_state, store, feature_config)
             self._planned_for = circumstances
@@ -83,7 +83,9 @@ class Prefetcher:
             self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
             self._retry_seconds = self._retry_seconds if again else FIRST_RETRY_SECONDS
             self._retry_at = time.monotonic() + self._retry_seconds
-        self.plan = [i for i in dict.fromkeys(urgent + self.plan + again) if i in project.work.urls]
+        self.plan = [
+            i for i in dict.fromkeys(urgent + self.plan + again) if i in project.tasks.urls
+        ]
 
 
 def _check_shared(store: FeatureStore, images: list[int], feature_config: FeatureConfig) -> None:

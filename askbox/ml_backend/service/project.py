@@ -1,48 +1,59 @@
-"""One Label Studio project, as askbox sees it."""
+"""A user's Label Studio project together with its work project, as askbox sees them."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import httpx
 from filelock import FileLock, Timeout
 from PIL import Image
 
 from askbox.core.environment import Environment, home
-from askbox.core.errors import AskboxError
-from askbox.core.images import decode
+from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.images import content_digest, decode
 from askbox.core.logs import project_log
-from askbox.core.settings import Settings
-from askbox.label_config.interface import parse, read_interface
-from askbox.label_config.state import State, read_state
-from askbox.label_config.templates import wrap
-from askbox.label_config.work import NO_IMAGE, Work, read_work
+from askbox.core.progress import Track, silently
+from askbox.label_config.classes import ClassTable, classes_of
+from askbox.label_config.interface import Element, parse, read_interface
+from askbox.label_config.legacy import LegacyState, own_config, read_legacy_state
+from askbox.label_config.pool import Contents
+from askbox.label_config.state import State
+from askbox.label_config.tasks import ProjectTasks, read_tasks
+from askbox.label_config.work_project import config_for
+from askbox.ml_backend.service.discovery import users_project
 from askbox.ml_backend.service.ledger import Ledger
+from askbox.ml_backend.service.store import StateStore
 from askbox.ml_backend.service.sync import sync
-from askbox.ml_backend.studio.client import Studio
+from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
 from askbox.selectors.state import LoopState
 
-BACKEND_TITLE = "askbox"
+STAMPING_SECONDS = 10  # in one sync; past them, an annotation gets its image's last known digest
 
 
 class Project:
-    """`work` is empty until the first `sync`."""
+    """Takes the number of either project; `id` is the user's. `tasks` is empty until `sync`."""
 
     fields: Json
-    interface: Interface
+    work_fields: Json | None  # None unless the work project exists
+    config: Element
+    interface: Interface  # of the user's project
     state: State | None
+    legacy: LegacyState | None  # until a project of askbox 0.2.0 has been upgraded
 
     def __init__(self, studio: Studio, project_id: int, environment: Environment) -> None:
-        self.studio, self.id, self.environment = studio, project_id, environment
-        self.log = project_log(project_id)
+        self.studio, self.environment = studio, environment
+        self.id = users_project(studio, project_id)
+        self.log, self._store = project_log(self.id), StateStore(studio, self.id)
         self.reload()
-        self.work = Work()
-        self.revision: object = None  # changes whenever `work` does
+        self.tasks: ProjectTasks = read_tasks([], self.interface, self.classes)
+        self.revision: object = None  # changes whenever `tasks` does
         self._digests: dict[str, str] = {}
 
     @property
@@ -56,14 +67,42 @@ class Project:
         return Ledger(self.folder)
 
     @property
+    def classes(self) -> ClassTable:
+        return self.state.classes if self.state else classes_of(self.config)
+
+    @property
     def is_connected(self) -> bool:
-        return self.state is not None and self.state.connected
+        return self.state is not None and self.state.connected and self.legacy is None
+
+    @property
+    def work(self) -> Json:
+        """The work project's fields. Raises AskboxError unless it is connected and there."""
+        if problem := self.connection_problem:
+            raise AskboxError(problem)
+        assert self.work_fields
+        return self.work_fields
+
+    @property
+    def connection_problem(self) -> str | None:
+        command = f"Run `askbox connect {self.id}`"
+        if self.legacy:
+            return f"Project {self.id} was connected by askbox 0.2.0. {command} to upgrade it."
+        if not self.is_connected:
+            return f"Project {self.id} is not connected. {command}."
+        if self.work_fields is None:
+            return (
+                f"The work project of project {self.id} has been deleted. {command} to rebuild it."
+            )
+        return None
+
+    @property
+    def label_stream(self) -> str:
+        """The address at which annotators start."""
+        return f"{self.studio.url}projects/{self.work['id']}/data?labeling=1"
 
     def connected_state(self) -> State:
-        if self.state is None or not self.state.connected:
-            raise AskboxError(
-                f"Project {self.id} is not connected. Run `askbox connect {self.id}`."
-            )
+        if self.state is None or not self.is_connected:
+            raise AskboxError(self.connection_problem)
         return self.state
 
     def lock(self, purpose: str) -> FileLock:
@@ -84,15 +123,6 @@ class Project:
             self.reload()
             yield
 
-    @property
-    def images(self) -> TaskImages:
-        hosts = self.environment.image_hosts
-        return TaskImages(self.studio, hosts, self.work.urls, self._digests, self.add_digests)
-
-    def add_digests(self, digests: dict[str, str]) -> None:
-        self.ledger.add_digests(digests)
-        self._digests.update(digests)
-
     def latest_model_folder(self) -> Path | None:
         rounds = self.ledger.rounds()
         return self.model_folder(rounds[-1].number) if rounds else None
@@ -101,88 +131,136 @@ class Project:
         return self.folder / "models" / f"round-{round_number}"
 
     def reload(self) -> None:
-        self.fields = self.studio.project(self.id)
-        root = parse(self.fields["label_config"] or "<View/>")
-        self.interface, self.state = read_interface(root), read_state(root)
+        """Reads both projects' fields, and the state."""
+        fields, state = self.studio.project(self.id), self._store.read()
+        root, work = parse(fields["label_config"] or "<View/>"), None
+        legacy, config = read_legacy_state(root), own_config(root)
+        try:
+            work = self.studio.project(state.work_project) if state and state.work_project else None
+        except StudioError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+        self.interface, self.config, self.legacy = read_interface(config), config, legacy
+        self.state = state or (legacy.upgraded(root) if legacy else None)
+        self.fields, self.work_fields = fields, work
 
     def update(self, **fields: Any) -> None:
         self.studio.call("PATCH", f"projects/{self.id}/", fields)
         self.reload()
 
-    def sync(self) -> None:
-        with self.lock("sync"):
-            sync(self.studio, self.id, self.ledger)
-            source = (
-                self.ledger.note("revision"),
-                self.interface,
-                self.fields["maximum_annotations"],
-            )
-            if source != self.revision:
-                self.work = read_work(self.ledger.tasks(), self.interface, max(source[2], 1))
-                self.revision, self._digests = source, self.ledger.digests()
+    def update_work(self, **fields: Any) -> None:
+        assert self.work_fields
+        self.studio.call("PATCH", f"projects/{self.work_fields['id']}/", fields)
+        self.reload()
 
     def change_state(self, change: Callable[[State], State]) -> None:
-        """Also brings our tags into line with the project's classes."""
         with self.lock("state"):
             self.reload()
-            config = wrap(self.fields["label_config"], change(self.state or State()))
-            if config != self.fields["label_config"]:
-                self.update(label_config=config)
+            if (changed := change(self.state or State(classes=self.classes))) != self.state:
+                self._store.write(changed)
+                self.state = changed
 
-    def change_settings(self, changes: Mapping[str, Any]) -> Settings:
-        """Returns those in force. A bad value stops it before anything changes."""
-        self.connected_state().with_settings(changes)
-        self.adopt_extra_params()
-        if changes:
-            self.change_state(lambda state: state.with_settings(changes))
-        return self.connected_state().settings
+    def sync(self, thorough: bool = False) -> None:
+        """Reads what has changed in both projects' tasks, and follows a change of the classes."""
+        with self.lock("sync"):
+            self._copy_tasks(thorough)
+            self._follow_classes()
+            self._read_tasks()
+            self._stamp()
 
-    def backends(self) -> list[Json]:
-        """Label Studio calls each backend's /setup to answer this, so do not poll it."""
-        listed: list[Json] = self.studio.call("GET", "ml/", project=self.id)
-        return listed
+    def _copy_tasks(self, thorough: bool) -> None:
+        # The work project comes first: if it says that an answer was copied, the copy must show.
+        for fields in filter(None, (self.work_fields, self.fields)):
+            sync(self.studio, fields["id"], self.ledger, thorough)
 
-    def our_backend(self) -> Json | None:
-        """The one with our title or, whatever an admin called it, with our model versions."""
-        ours = (
-            backend
-            for backend in self.backends()
-            if backend["title"] == BACKEND_TITLE
-            or str(backend["model_version"]).startswith(BACKEND_TITLE)
-        )
-        return next(ours, None)
+    def _stored_tasks(self) -> list[Json]:
+        work = self.state.work_project if self.state else None
+        return self.ledger.tasks(self.id) + (self.ledger.tasks(work) if work else [])
 
-    def adopt_extra_params(self) -> str | None:
-        """Takes over edits from the model settings. Returns what is wrong with them, if so."""
-        state, backend = self.connected_state(), self.our_backend()
-        typed, changed, problem = backend and backend["extra_params"], False, None
-        try:
-            changed = backend is not None and state.with_extra_params(typed) != state
-        except AskboxError as error:
-            problem = f"The model settings in Label Studio are ignored: {error}."
-        if changed:
-            self.change_state(lambda latest: latest.with_extra_params(typed))
-        self.ledger.set_note("settings_error", problem)
-        return problem
+    def _follow_classes(self) -> None:
+        if self.state is None or self.legacy:
+            return
+        planned = self.classes.following(self.config, "")
+        if self.work_fields:
+            now = self.work_fields["label_config"]
+            if (config := config_for(self.id, self.config, planned.keys, now)) != now:
+                self.update_work(label_config=config)
+        if planned != self.classes:
+            self._copy_tasks(thorough=True)  # with every answer that was given under the old config
+            times = (a["updated_at"] for task in self._stored_tasks() for a in task["annotations"])
+            latest = max(times, default="")
+            self.change_state(lambda s: s.changed(classes=s.classes.following(self.config, latest)))
+
+    def _read_tasks(self) -> None:
+        wanted = max((self.work_fields or self.fields)["maximum_annotations"], 1)
+        ledger, work = self.ledger, self.state and self.state.work_project
+        unreadable = {int(image) for image in ledger.note("unreadable", {})}
+        source = ledger.note("revision"), self.interface, self.classes, wanted, unreadable, work
+        if source != self.revision:
+            self._digests = ledger.digests()
+            contents = Contents(dict(self._digests), ledger.stamps(), unreadable)
+            stored = self._stored_tasks()
+            self.tasks = read_tasks(stored, self.interface, self.classes, contents, wanted)
+            self.revision = source
+
+    def _stamp(self) -> None:
+        """Records which file each new annotation was made on, by reading that file now."""
+        pool, deadline = self.tasks.pool, time.monotonic() + STAMPING_SECONDS
+        unread = self.tasks.labels.keys() - pool.digests.keys()
+        images = {*pool.unstamped.values(), *unread} - self.unreadable().keys()
+        self.reread(takewhile(lambda _: time.monotonic() < deadline, sorted(images, reverse=True)))
+        digests = {version: self.images.digest(image) for version, image in pool.unstamped.items()}
+        self.ledger.add_stamps({version: digest for version, digest in digests.items() if digest})
+        self._read_tasks()
+
+    def reread(self, images: Iterable[int]) -> dict[int, str]:
+        """Fetches the images, so that a changed file shows. Returns the readable ones' digests."""
+        digests, reasons, source = {}, {}, self.images
+        for image in images:
+            try:
+                digests[image] = content_digest(source.read(image))
+            except UnreadableImage as error:
+                reasons[image] = str(error)
+        self.report_unreadable(reasons, mended=digests)
+        return digests
+
+    def verify(self, track: Track = silently) -> None:
+        """Syncs, and checks that every answer still has the picture that it was given on."""
+        self.sync(thorough=True)
+        tasks = self.tasks
+        checked = {*tasks.labels, *tasks.replaced, *tasks.annotated}
+        self.reread(track(sorted(checked), "Checking images"))
+        self.sync()
+        if self.tasks.replaced or self.tasks.labels.keys() & self.unreadable().keys():
+            # A picture may have moved behind another task's address.
+            self.reread(track(sorted(self.tasks.urls.keys() - checked), "Finding moved images"))
+            self.sync()
 
     def loop_state(self, round_number: int = 0) -> LoopState:
         # Once an admin resets the hard switch, gains are measured afresh.
-        recent = list(
-            takewhile(lambda record: not record.hard_switch, reversed(self.ledger.rounds()))
-        )
-        pending = [part for ask in self.work.pending.values() for part in ask.parts]
-        measured = [r for r in reversed(recent) if r.taught]
+        recent = list(takewhile(lambda r: not r.hard_switch, reversed(self.ledger.rounds())))
+        tasks, measured = self.tasks, [r for r in reversed(recent) if r.taught]
+        pending = [part for ask in tasks.pending.values() for part in ask.parts]
         return LoopState(
-            self.interface.classes,
-            sorted(self.work.urls.keys() - self.unreadable().keys()),
-            self.work.answers,
+            tasks.reader.classes.keys,
+            sorted(tasks.urls.keys() - self.unreadable().keys()),
+            tasks.answers,
             (self.state or State()).settings,
-            skipped=[ask for ask in self.work.skipped if ask.image != NO_IMAGE],
+            skipped=tasks.skipped,
             round=round_number,
-            pending=[ask for ask in pending if not self.work.is_moot(ask)],
+            pending=[ask for ask in pending if not tasks.is_moot(ask)],
             curve=[(r.human_seconds, r.map50) for r in measured if r.map50 is not None],
-            overruled=self.work.overruled,
+            overruled=tasks.overruled,
         )
+
+    @property
+    def images(self) -> TaskImages:
+        hosts = self.environment.image_hosts
+        return TaskImages(self.studio, hosts, self.tasks.urls, self._digests, self.add_digests)
+
+    def add_digests(self, digests: dict[str, str]) -> None:
+        self.ledger.add_digests(digests)
+        self._digests.update(digests)
 
     def picture(self, image: int) -> Image.Image:
         return decode(self.images.read(image))
@@ -190,9 +268,7 @@ class Project:
     def unreadable(self) -> dict[int, str]:
         """Why images could not be read, by task id."""
         noted = self.ledger.note("unreadable", {})
-        return {
-            int(image): reason for image, reason in noted.items() if int(image) in self.work.urls
-        }
+        return {int(image): why for image, why in noted.items() if int(image) in self.tasks.urls}
 
     def report_unreadable(self, reasons: Mapping[int, str], mended: Collection[int] = ()) -> None:
         noted = {image: why for image, why in self.unreadable().items() if image not in mended}

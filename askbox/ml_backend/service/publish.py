@@ -1,57 +1,80 @@
-"""Putting a ranked queue before the annotators.
+"""Putting a ranked queue before the annotators, in the work project.
 
 Each publication is a new model version: predictions whose scores give the order and whose results
 give the templates. Nothing is ever deleted here, since that would make an open task's Submit fail.
 """
 
-import time
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from PIL import Image
 
 from askbox.core.answers import Ask, Kind, Purpose
-from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.errors import UnreadableImage
 from askbox.core.progress import Track, silently
-from askbox.label_config.own_tasks import task_data
+from askbox.label_config.marker import Marker, Notes
+from askbox.label_config.work_config import page_data
+from askbox.label_config.work_project import QUEUE_FIELDS
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.queue import Queue, Version, latest_version, published_versions
+from askbox.ml_backend.service.queue import (
+    Queue,
+    Version,
+    current_version,
+    latest_version,
+    published_versions,
+)
+from askbox.ml_backend.service.work_project import source_data, task_body
 from askbox.questions.grid import in_grids
 from askbox.questions.kinds import prediction_result
 from askbox.questions.results import Json
 
-QUEUE_FIELDS = {"sampling": "Uncertainty sampling", "show_collab_predictions": True}
 LAST = 1.0  # the lowest score is served first
-IMPORT_BATCH = 100  # tasks in one request
+RANDOM_IMAGES = 50  # in a queue that no model has ranked; it is filled up when half are left
+
+
+def close_moot_tasks(project: Project) -> None:
+    """Takes needless tasks out of the label stream. Whoever has one open can still submit it."""
+    moot = project.tasks.moot_tasks(project.connected_state().settings.strategy)
+    for task in moot:
+        project.studio.call("PATCH", f"tasks/{task}/", {"overlap": 0, "is_labeled": True})
+    if moot:
+        project.sync()
 
 
 def needs_repair(project: Project) -> bool:
-    """Whether Label Studio has stopped following the queue, or could open a question for boxes."""
-    queue, version = Queue.of(project), Version.parse(project.fields["model_version"])
-    existing = queue.asks.keys() & project.ledger.task_ids()
+    """Whether Label Studio has stopped following the queue, or is running out of teaching tasks."""
+    queue, version, tasks = Queue.of(project), current_version(project), project.tasks
+    if not tasks.open:
+        return bool(_random_images(project, ()))
+    existing = queue.asks.keys() & tasks.work.keys()
     return (
         version is None
         or str(version) != queue.version
-        or any(project.fields[name] != value for name, value in QUEUE_FIELDS.items())
-        or any(
-            each.ask.kind is not Kind.BOXES and task not in existing
-            for task, each in project.work.open_tasks.items()
-        )
-        or published_versions(project).get(version, 0) < len(existing)
+        # Without a prediction, a question would open as a box task.
+        or any(t.ask.kind is not Kind.BOXES and i not in existing for i, t in tasks.open.items())
+        or published_versions(project.studio, project.work["id"]).get(version, 0) < len(existing)
+        or bool(_random_images(project, list(queue.remaining(project).values())))
     )
 
 
 def repair(project: Project) -> None:
-    """Publishes what is left of the queue again; where there is none, random images for boxes."""
-    latest = latest_version(project)
-    left = [
-        ask
-        for task, ask in Queue.of(project).remaining(project).items()
-        if task in project.work.urls
-    ]
-    version = Version(latest.round, latest.revision + 1) if latest else Version(0)
-    publish(project, left or project.loop_state().teaching_queue(), version)
+    """Publishes what is left of the queue again, with random images where no model can rank."""
+    latest, remaining = latest_version(project), Queue.of(project).remaining(project)
+    left = [ask for task, ask in remaining.items() if task not in project.tasks.pending]
+    left += _random_images(project, list(remaining.values()))
+    if not left and not project.tasks.pending:
+        left = project.loop_state().teaching_queue(RANDOM_IMAGES)
+    publish(project, left, Version(latest.round, latest.revision + 1) if latest else Version(0))
+
+
+def _random_images(project: Project, queued: Sequence[Ask]) -> list[Ask]:
+    """Those to add so that nobody runs out of work before a round can rank the images."""
+    if 2 * len(queued) > RANDOM_IMAGES:
+        return []
+    state, taken = project.loop_state(), {ask.image for ask in queued}
+    if queued and not state.is_teaching:
+        return []
+    return [ask for ask in state.teaching_queue(RANDOM_IMAGES) if ask.image not in taken]
 
 
 def publish(
@@ -59,102 +82,97 @@ def publish(
     asks: Sequence[Ask],
     version: Version,
     track: Track = silently,
-    clicked: Collection[int] = (),
+    labelled: Collection[int] = (),
 ) -> None:
-    """Our unanswered tasks stay at the head of the queue, unless moot, and `asks` follow.
+    """The unanswered questions and follow-ups stay at the head of the queue, and `asks` follow.
 
-    `clicked` are the images that had been clicked when the asks were chosen. Only those come back.
+    `labelled` are the images that were complete when the asks were chosen. Only those come back.
     """
-    work, interface, before = project.work, project.interface, Queue.of(project)
-    earlier = before.remaining(project)  # has the boxes that follow-ups were given
-    moot = [task for task, ask in work.pending.items() if work.is_moot(ask)]
-    since = before.retired if earlier else {}  # once the queue runs dry, anyone may have opened one
-    retired = {task: since.get(task, time.time()) for task in moot}
-    waiting = {t: earlier.get(t, ask) for t, ask in work.pending.items() if t not in retired}
-    begun = {task: each.ask for task, each in work.open_tasks.items() if task not in waiting}
+    close_moot_tasks(project)
+    tasks, work = project.tasks, project.work
+    earlier = Queue.of(project).remaining(project)  # has the boxes that follow-ups were given
+    skipped = project.loop_state().skipped_images
 
-    def prediction(ask: Ask, score: float, name: object = version) -> Json:
-        return {
-            "model_version": str(name),
-            "score": score,
-            "result": prediction_result(ask, interface),
-        }
+    def is_first_pass(ask: Ask) -> bool:
+        return not ask.kind.is_question and ask.image not in labelled
 
-    def is_new_task(ask: Ask) -> bool:
-        comes_back = ask.kind is Kind.BOXES and ask.image in clicked
-        return ask.kind.is_question or comes_back or ask.purpose is Purpose.AUDIT
+    def is_wanted(ask: Ask) -> bool:
+        """Answers may have come in while the model trained."""
+        is_repair = ask.purpose is Purpose.NEW_CLASS or (
+            ask.purpose is Purpose.SECOND_LOOK and ask.kind is Kind.CLASS
+        )
+        return not (
+            ask.image not in tasks.urls
+            or tasks.is_moot(ask, is_first_pass(ask))
+            or (is_first_pass(ask) and ask.image in skipped)
+            or (is_repair and tasks.reader.lost)  # the admin may yet say that it was a rename
+        )
 
-    # Answers came in while the model trained.
-    asks = [
-        a for a in asks if a.image in work.urls and (is_new_task(a) or a.image not in work.touched)
-    ]
-    asks = [ask for ask in asks if not (is_new_task(ask) and work.is_moot(ask))]
+    asks = list(filter(is_wanted, asks))
     if project.connected_state().settings.grid:
         asks = in_grids(asks)
     # Each entry is a task's id, or None for one that does not exist yet.
     order = [
-        *waiting.items(),
-        *((None if is_new_task(a) else a.image, a) for a in asks),
-        *begun.items(),
+        *((task, earlier.get(task, ask)) for task, ask in tasks.pending.items()),
+        *((tasks.first_passes.get(a.image) if is_first_pass(a) else None, a) for a in asks),
+        *((number, task.ask) for number, task in tasks.open.items() if task.is_touched),
     ]
-    scores = [rank / len(order) for rank in range(len(order))]
-    tasks = {rank: task for rank, (task, _) in enumerate(order) if task is not None}
 
-    batch = [
-        {"task": task, **prediction(order[rank][1], scores[rank])} for rank, task in tasks.items()
-    ]
-    if batch:
-        created = project.studio.call("POST", f"projects/{project.id}/import/predictions", batch)[
-            "created"
-        ]
-        if created != len(batch):
-            raise AskboxError(f"Label Studio kept only {created} of {len(batch)} predictions.")
+    def prediction(rank: int, name: object = version, score: float | None = None) -> Json:
+        return {
+            "model_version": str(name),
+            "score": rank / len(order) if score is None else score,
+            "result": prediction_result(order[rank][1], tasks.reader.work),
+        }
 
-    # A new task can be served before the version changes, so it gets its template in both.
-    current = project.fields["model_version"]
-    new = _task_data(
-        project, {rank: ask for rank, (task, ask) in enumerate(order) if task is None}, track
+    ids = {rank: task for rank, (task, _) in enumerate(order) if task is not None}
+    project.studio.import_predictions(
+        work["id"], ({"task": task, **prediction(rank)} for rank, task in ids.items())
     )
-    ranks = sorted(new)
-    for start in range(0, len(ranks), IMPORT_BATCH):
-        part = ranks[start : start + IMPORT_BATCH]
-        body = [
-            {
-                "data": new[rank],
-                "predictions": [prediction(order[rank][1], scores[rank])]
-                + ([prediction(order[rank][1], LAST, current)] if current else []),
-            }
-            for rank in part
-        ]
-        reply = project.studio.call(
-            "POST", f"projects/{project.id}/import", body, return_task_ids=True
-        )
-        tasks.update(zip(part, reply["task_ids"], strict=True))
-
-    if tasks:  # Label Studio accepts no version without predictions
-        project.update(model_version=str(version), **QUEUE_FIELDS)
+    new = {rank: (a, is_first_pass(a)) for rank, (task, a) in enumerate(order) if task is None}
+    bodies = _new_tasks(project, new, track)
+    for rank, body in bodies.items():
+        # A new task can be served before the version changes, so it gets its template in both.
+        before = [prediction(rank, work["model_version"], LAST)] if work["model_version"] else []
+        body["predictions"] = [prediction(rank), *before]
+    ids.update(zip(bodies, project.studio.import_tasks(work["id"], bodies.values()), strict=True))
+    if ids:  # Label Studio accepts no version without predictions
+        project.update_work(model_version=str(version), **QUEUE_FIELDS)
     queue = Queue(
-        version=project.fields["model_version"] or "",
-        classes=interface.classes,
-        asks={tasks[rank]: order[rank][1] for rank in sorted(tasks)},
-        retired=retired,
+        version=project.work["model_version"] or "",
+        classes=project.classes.keys,
+        asks={ids[rank]: order[rank][1] for rank in sorted(ids)},
     )
     project.ledger.set_note("queue", queue.model_dump(mode="json"))
+    project.sync()
 
 
-def _task_data(project: Project, asks: dict[int, Ask], track: Track) -> dict[int, Json]:
+def _new_tasks(
+    project: Project, asks: Mapping[int, tuple[Ask, bool]], track: Track
+) -> dict[int, Json]:
+    """By rank, from each ask and whether it is a first pass. Unreadable images get no task."""
+    tasks, policy = project.tasks, project.connected_state().settings.strategy
+    images = sorted({part.image for ask, _ in asks.values() for part in ask.parts})
+    seen = {image: project.images.digest(image) for image in images}  # by the model
+    digests = project.reread(track(images, "Reading images"))
+    changed = {image for image, digest in digests.items() if seen[image] not in (None, digest)}
+
     @lru_cache(maxsize=1)
     def picture(image: int) -> Image.Image:
-        try:
-            return project.picture(image)
-        except UnreadableImage as error:
-            project.report_unreadable({image: str(error)})
-            raise
+        return project.picture(image)
 
-    data = {}
-    for rank, ask in track(
-        sorted(asks.items(), key=lambda item: item[1].image), "Preparing questions"
-    ):
-        with suppress(UnreadableImage):
-            data[rank] = task_data(ask, project.work.data, picture, project.interface)
-    return data
+    bodies = {}
+    by_image = sorted(asks.items(), key=lambda item: item[1][0].image)
+    for rank, (ask, is_first_pass) in track(by_image, "Preparing questions"):
+        shown = {part.image for part in ask.parts}
+        if shown - digests.keys() or (shown & changed and any(p.boxes for p in ask.parts)):
+            continue
+        try:
+            data = page_data(ask, source_data(project, ask.image), picture, tasks.reader.work)
+        except UnreadableImage as error:
+            project.report_unreadable({ask.image: str(error)})
+            continue
+        marker = Marker.of(ask, project.classes.keys, tasks.urls, digests)
+        stored = marker.stored(policy=policy, is_first_pass=is_first_pass)
+        bodies[rank] = task_body(data, stored, Notes(), project.classes)
+    return dict(sorted(bodies.items()))

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from askbox.core.answers import Ask
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.studio.client import Studio
 
 
 class Version(NamedTuple):
@@ -23,39 +24,39 @@ class Version(NamedTuple):
 
 
 class Queue(BaseModel):
-    """What was last published."""
+    """The work project's tasks as they were last published."""
 
     version: str = ""
     classes: list[str] = []
     asks: dict[int, Ask] = {}  # by task id, in order
-    retired: dict[int, float] = {}  # moot tasks, and since when they have stood behind other work
 
     @classmethod
     def of(cls, project: Project) -> "Queue":
         return cls.model_validate(project.ledger.note("queue", {}))
 
     def remaining(self, project: Project) -> dict[int, Ask]:
-        work = project.work
+        """The unanswered tasks. They lose their pre-drawn boxes if the classes have changed."""
+        untouched = {i: task for i, task in project.tasks.open.items() if not task.is_touched}
+        is_current = self.classes == project.classes.keys
         return {
-            task: ask
-            if self.classes == project.interface.classes
-            else work.pending.get(task, Ask(ask.kind, ask.image))
+            task: ask if is_current else project.tasks.pending.get(task, Ask(ask.kind, ask.image))
             for task, ask in self.asks.items()
-            if task not in work.touched
-            and task not in self.retired
-            and (task in work.urls or task in work.open_tasks)
+            if task in untouched
         }
 
 
-def published_versions(project: Project) -> dict[Version, int]:
+def published_versions(studio: Studio, project_id: int) -> dict[Version, int]:
     """Our versions in Label Studio, with their numbers of predictions."""
-    listing = project.studio.call("GET", f"projects/{project.id}/model-versions/", extended=True)
+    listing = studio.call("GET", f"projects/{project_id}/model-versions/", extended=True)
     parsed = ((Version.parse(each["model_version"]), each["count"]) for each in listing["static"])
     return {version: count for version, count in parsed if version}
 
 
+def current_version(project: Project) -> Version | None:
+    """The one that the work project serves."""
+    return Version.parse((project.work_fields and project.work_fields["model_version"]) or None)
+
+
 def latest_version(project: Project) -> Version | None:
-    return max(
-        filter(None, [*published_versions(project), Version.parse(Queue.of(project).version)]),
-        default=None,
-    )
+    published = published_versions(project.studio, project.work["id"])
+    return max(filter(None, [*published, Version.parse(Queue.of(project).version)]), default=None)

@@ -5,20 +5,25 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from askbox.label_config.templates import wrap
+from askbox.core.errors import AskboxError
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.service import metrics, schedule
+from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.cleanup import clean_up
+from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.ownership import Ownership
 from askbox.ml_backend.service.prefetch import Prefetcher
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.publish import needs_repair, repair
+from askbox.ml_backend.service.publish import close_moot_tasks, needs_repair, repair
 from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.rounds import train_and_publish
+from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.status import report_activity
+from askbox.ml_backend.service.work_project import follow_fields
 from askbox.selectors.state import LoopState
 
 FIRST_OBSERVED = 24  # a round waits for this many images' features, and no more
+COPIES_AT_ONCE = 50  # images copied to the user's project between two looks at the answers
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300  # after a round has failed
 
 T = TypeVar("T")
@@ -29,39 +34,44 @@ class Stopped(Exception):
 
 
 class ProjectReconciler:
-    """Times are monotonic."""
+    """Each `step` compares Label Studio with what it should hold. Times are monotonic."""
 
     def __init__(self, project: Project, dispatcher: Dispatcher, stopping: threading.Event) -> None:
         self.project, self.dispatcher, self.stopping = project, dispatcher, stopping
         self.ownership, self.prefetcher = Ownership(project), Prefetcher(project, dispatcher)
-        self.extra_params: object = None  # as Label Studio last sent them
+        self.extra_params: dict[int, object] = {}  # by project, as last read from Label Studio
         self.settings_edited = True
         self.is_requested = False  # by Start Training
         self.due_since: float | None = None
         self.failures = 0  # of rounds, in a row
         self._fingerprint, self._changed_at = "", time.monotonic()
         self._retry_at = self._reported_at = 0.0
+        self._class_questions: list[str] = []
 
     def step(self) -> bool:
         """Returns whether features are still missing. Raises Timeout while a command is at work."""
         project = self.project
         with project.lock("queue").acquire(blocking=False):
             project.reload()
-            if not project.is_connected:
+            if not project.is_connected and not project.legacy:
                 return False
+            if problem := project.connection_problem:
+                raise AskboxError(problem)
             project.sync()
             if not self.ownership.holds(time.monotonic() - self._changed_at, self.is_requested):
                 self._notice(project.loop_state())
                 self.failures, self.due_since = 0, None
                 report_activity(project, "Standing by: another backend runs this project")
                 return False
-            config = project.fields["label_config"]
-            if wrap(config, project.connected_state()) != config:
-                project.change_state(lambda state: state)  # the classes were edited
+            follow_fields(project)
             if self.settings_edited:  # they decide when the next round is due
                 self.settings_edited = False
-                if problem := project.adopt_extra_params():
+                self.extra_params = adopt_extra_params(project)
+                if problem := project.ledger.note("settings_error"):
                     project.log.warning("%s", problem)
+            self._report_class_questions()
+            is_copying = copy_answers(project, COPIES_AT_ONCE) == COPIES_AT_ONCE
+            close_moot_tasks(project)
             if needs_repair(project):
                 repair(project)
             if self._wants_round(self._notice(project.loop_state())):
@@ -69,7 +79,13 @@ class ProjectReconciler:
         waiting = 0 if self.stopping.is_set() else self.prefetcher.step(self._track)
         activity = f"Computing features ({waiting} to go)" if waiting else "Waiting for answers"
         report_activity(project, activity)
-        return waiting > 0
+        return waiting > 0 or is_copying
+
+    def _report_class_questions(self) -> None:
+        questions = class_questions(self.project)
+        for question in set(questions) - set(self._class_questions):
+            self.project.log.warning("%s", question)
+        self._class_questions = questions
 
     def _notice(self, loop_state: LoopState) -> LoopState:
         if (fingerprint := schedule.fingerprint(loop_state)) != self._fingerprint:

@@ -8,10 +8,12 @@ import httpx
 
 from askbox.core.environment import home
 from askbox.core.errors import AskboxError
-from askbox.ml_backend.service.project import BACKEND_TITLE, Project
+from askbox.label_config.state import Side
+from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.questions.results import Json
 
+BACKEND_TITLE = "askbox"
 USER = "askbox"  # for basic authentication
 
 
@@ -31,13 +33,40 @@ def local_backend_url(project: Project) -> str | None:
     return path.read_text() if _is_local(project.studio) and path.exists() else None
 
 
-def register(project: Project, url: str) -> None:
-    """Moves our backend if it is there already, so that its model settings stay."""
-    studio, existing = project.studio, project.our_backend()
+def sides(project: Project) -> dict[Side, int]:
+    """The numbers of the projects that the backend serves."""
+    work = project.work_fields
+    return {"user": project.id, "work": work["id"]} if work else {"user": project.id}
+
+
+def our_backend(studio: Studio, project_id: int) -> Json | None:
+    """The backend with our title or, whatever an admin called it, with our model versions.
+
+    Label Studio calls each backend's /setup to answer this, so do not poll it.
+    """
+    ours = (
+        backend
+        for backend in studio.call("GET", "ml/", project=project_id)
+        if backend["title"] == BACKEND_TITLE
+        or str(backend["model_version"]).startswith(BACKEND_TITLE)
+    )
+    return next(ours, None)
+
+
+def is_registered(studio: Studio, project_id: int, url: str) -> bool:
+    backend = our_backend(studio, project_id)
+    # An error there is what a changed password looks like.
+    works = backend is not None and backend["state"] != "ER" and backend["url"] == url
+    return works and webhook_works(studio, project_id, url)
+
+
+def register(project: Project, number: int, url: str) -> None:
+    """For one of the two projects. A backend that is there moves, and keeps its model settings."""
+    studio, existing = project.studio, our_backend(project.studio, number)
     secret = project.environment.askbox_backend_password
     password = secret.get_secret_value() if secret else None
-    body: Json = {"project": project.id, "url": url, "title": BACKEND_TITLE, "auth_method": "NONE"}
-    body["is_interactive"] = True  # offers Auto-Annotation
+    body: Json = {"project": number, "url": url, "title": BACKEND_TITLE, "auth_method": "NONE"}
+    body["is_interactive"] = number != project.id  # offers Auto-Annotation
     headers = {}
     if password:
         body |= {"auth_method": "BASIC_AUTH", "basic_auth_user": USER, "basic_auth_pass": password}
@@ -54,14 +83,14 @@ def register(project: Project, url: str) -> None:
     }
     try:
         studio.call(*(("PATCH", f"ml/{existing['id']}") if existing else ("POST", "ml/")), body)
-        found = _webhooks(project, url, existing["url"] if existing else url)
+        found = _webhooks(studio, number, url, existing["url"] if existing else url)
         if found:
             studio.call("PATCH", f"webhooks/{found[0]['id']}/", webhook)
         else:
             studio.call(
                 "POST",
                 "webhooks/",
-                {**webhook, "project": project.id, "send_for_all_actions": True},
+                {**webhook, "project": number, "send_for_all_actions": True},
             )
     except StudioError as error:
         if error.status == httpx.codes.FORBIDDEN:
@@ -73,15 +102,15 @@ def register(project: Project, url: str) -> None:
         raise
 
 
-def webhook_works(project: Project, url: str) -> bool:
-    return any(each["is_active"] for each in _webhooks(project, url))
+def webhook_works(studio: Studio, project_id: int, url: str) -> bool:
+    return any(each["is_active"] for each in _webhooks(studio, project_id, url))
 
 
-def unregister(project: Project) -> None:
-    if backend := project.our_backend():
-        for webhook in _webhooks(project, backend["url"]):  # it would outlive its backend
-            project.studio.call("DELETE", f"webhooks/{webhook['id']}/")
-        project.studio.call("DELETE", f"ml/{backend['id']}")
+def unregister(studio: Studio, project_id: int) -> None:
+    if backend := our_backend(studio, project_id):
+        for webhook in _webhooks(studio, project_id, backend["url"]):  # it would outlive it
+            studio.call("DELETE", f"webhooks/{webhook['id']}/")
+        studio.call("DELETE", f"ml/{backend['id']}")
 
 
 def _is_local(studio: Studio) -> bool:
@@ -92,6 +121,6 @@ def _webhook_url(backend_url: str) -> str:
     return backend_url.rstrip("/") + "/webhook"
 
 
-def _webhooks(project: Project, *backend_urls: str) -> list[Json]:
-    listed = project.studio.call("GET", "webhooks/", project=project.id)
+def _webhooks(studio: Studio, project_id: int, *backend_urls: str) -> list[Json]:
+    listed = studio.call("GET", "webhooks/", project=project_id)
     return [each for each in listed if each["url"] in map(_webhook_url, backend_urls)]

@@ -9,15 +9,16 @@ from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.model import Model
 from askbox.detector.storage import save_model, usable_model
-from askbox.label_config.templates import categories
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor, Job, Round
 from askbox.ml_backend.service.cleanup import clean_up
+from askbox.ml_backend.service.copying import copy_answers, publish_click_boxes
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.publish import publish
+from askbox.ml_backend.service.publish import close_moot_tasks, publish
 from askbox.ml_backend.service.queue import Version, latest_version
 from askbox.ml_backend.service.schedule import Learned
+from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.selectors.observation import MIN_OBSERVED
 
 
@@ -26,7 +27,7 @@ def feature_store(project: Project, networks: Networks) -> FeatureStore:
 
 
 def latest_model(project: Project, networks: Networks) -> Model | None:
-    return usable_model(project.latest_model_folder(), project.interface.classes, networks)
+    return usable_model(project.latest_model_folder(), project.classes.keys, networks)
 
 
 def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord:
@@ -43,18 +44,20 @@ def train_and_publish(
     """The caller holds the project's "queue" lock."""
     started = time.monotonic()
     project.reload()
-    project.adopt_extra_params()
-    project.change_state(lambda state: state)
+    adopt_extra_params(project)
     project.sync()
+    close_moot_tasks(project)
     owner, published = project.connected_state().owner, latest_version(project) or Version(0)
     numbers = [record.number for record in project.ledger.rounds()]
     loop_state = project.loop_state(max([published.round, *numbers]) + 1)
     job = Job(
         networks=dispatcher.here.networks.names,
-        urls=project.work.urls,
+        urls=project.tasks.urls,
         digests=project.ledger.digests(),
         work=Round(
-            loop_state=loop_state, categories=_categories(project), compute_at_most=compute_at_most
+            loop_state=loop_state,
+            categories=project.classes.categories,
+            compute_at_most=compute_at_most,
         ),
     )
     (outcome,) = dispatcher.run([job], track)
@@ -64,17 +67,18 @@ def train_and_publish(
     project.report_unreadable(outcome.unreadable)
 
     project.reload()
+    project.sync()
     if project.connected_state().owner != owner:
         raise AskboxError("Another backend took the project over, so this round was dropped.")
-    if project.interface.classes != loop_state.classes:
+    strategy = project.connected_state().settings.strategy
+    if (project.classes.keys, strategy) != (loop_state.classes, loop_state.settings.strategy):
         return train_and_publish(project, dispatcher, track, compute_at_most)
     save_model(trained.files, project.model_folder(loop_state.round))
     if trained.hard_switch and not loop_state.settings.hard_switch:
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))
         project.log.info("the hard switch fired, so box tasks replace click tasks")
-    project.sync()
-    clicked = {image for image, each in loop_state.labels.items() if each.clicks is not None}
-    publish(project, trained.asks, Version(loop_state.round), track, clicked)
+    labelled = {image for image, each in loop_state.labels.items() if each.is_complete}
+    publish(project, trained.asks, Version(loop_state.round), track, labelled)
 
     stats = trained.stats
     record = RoundRecord(
@@ -88,11 +92,6 @@ def train_and_publish(
     )
     project.ledger.set_note("insight", trained.summary.model_dump())
     project.ledger.add_round(record)
+    copy_answers(project)
+    publish_click_boxes(project, trained.click_boxes)
     return record
-
-
-def _categories(project: Project) -> list[tuple[int, str]]:
-    try:
-        return categories(project.fields["label_config"])
-    except AskboxError:  # clashing ids stop an export, but need not stop the training
-        return list(enumerate(project.interface.titles))

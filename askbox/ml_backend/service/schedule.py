@@ -25,6 +25,7 @@ class Learned(BaseModel, frozen=True):
     fingerprint: str
     taught: bool  # False: trained on request, while teaching went on
     human_seconds: float
+    strategy: str | None = None  # None in the records of askbox 0.2.0
 
     @staticmethod
     def of(loop_state: LoopState) -> "Learned":
@@ -32,6 +33,7 @@ class Learned(BaseModel, frozen=True):
             fingerprint=fingerprint(loop_state),
             taught=not loop_state.is_teaching,
             human_seconds=loop_state.seconds,
+            strategy=loop_state.settings.strategy,
         )
 
 
@@ -41,7 +43,7 @@ def is_due(
     """`queued` counts the ranked tasks left; `quiet_seconds` have passed since any change."""
     if not loop_state.can_train or loop_state.is_teaching:
         return False
-    if last is None or not last.taught:
+    if last is None or not last.taught or last.strategy != loop_state.settings.strategy:
         return True
     if last.fingerprint == fingerprint(loop_state):
         return False

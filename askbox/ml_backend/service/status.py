@@ -9,23 +9,33 @@ from askbox.core.answers import Kind
 from askbox.core.labels import ImageState
 from askbox.evaluation.audit import describe_audit
 from askbox.evaluation.stopping import stopping_advice
+from askbox.evaluation.summary import RoundSummary
+from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.queue import Queue, Version
+from askbox.ml_backend.service.queue import Queue, current_version
 from askbox.ml_backend.service.registration import address_file
+from askbox.ml_backend.service.settings import adopt_extra_params
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
+
+ELSEWHERE = (
+    "A backend on another machine, or with another ASKBOX_HOME, published this queue. "
+    "Only it knows the queue, the model, its accuracy and which images cannot be read."
+)
 
 
 @dataclass(frozen=True)
 class Status:
     project: int
+    work_project: int | None
+    label_stream: str | None  # where annotators start
     title: str
     connected: bool
     round: int
     model_version: str | None
     stage: str
     answers: dict[str, int]  # by kind; a grid counts as its tiles
-    queued: dict[str, int]
+    queued: dict[str, int] | None  # None where only another machine knows
     images: dict[str, int]  # by how far they are labelled
     human_hours: float
     costs: dict[str, float]  # seconds per action
@@ -41,6 +51,8 @@ class Status:
     hard_switch: bool
     settings: dict[str, Any]
     settings_error: str | None
+    class_questions: list[str]  # for the admin, after a class has left the config
+    elsewhere: str | None  # says which figures only another machine knows
     activity: str | None  # None when no backend is running
     last_error: str | None
     problems: dict[int, str]  # by task id
@@ -52,7 +64,7 @@ def report_activity(project: Project, activity: str | None) -> None:
 
 def read_status(project: Project) -> Status:
     if project.is_connected:
-        project.adopt_extra_params()
+        adopt_extra_params(project)
     project.sync()
     return status_of(project)
 
@@ -60,7 +72,14 @@ def read_status(project: Project) -> Status:
 def status_of(project: Project) -> Status:
     """As of the last sync."""
     loop_state, rounds = project.loop_state(), project.ledger.rounds()
-    last, version = rounds[-1] if rounds else None, Version.parse(project.fields["model_version"])
+    version, queue, problem = (
+        current_version(project),
+        Queue.of(project),
+        project.connection_problem,
+    )
+    is_elsewhere = problem is None and version is not None and queue.version != str(version)
+    rounds = [] if version and rounds and rounds[-1].number < version.round else rounds
+    last = rounds[-1] if rounds else None
     activity, reported_at = project.ledger.note("activity", [None, 0])
 
     stage = "learning"
@@ -68,21 +87,23 @@ def status_of(project: Project) -> Status:
         boxed = sum(len(each.drawn or ()) for each in loop_state.labels.values())
         stage = f"teaching ({boxed} of {loop_state.settings.teach_objects} objects)"
     answers = Counter(answer.kind for answer in loop_state.answers)
-    asks = Queue.of(project).remaining(project).values()
+    asks = queue.remaining(project).values()
     queued = Counter(part.kind for ask in asks for part in ask.parts)
-    summary, hours = project.ledger.summary(), loop_state.seconds / 3600
+    summary, hours = project.ledger.summary() if last else RoundSummary(), loop_state.seconds / 3600
     curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
     backend = address_file(project.studio)
-    images = Counter(loop_state.state_of(image) for image in project.work.urls)
+    images = Counter(loop_state.state_of(image) for image in project.tasks.urls)
     return Status(
         project=project.id,
+        work_project=project.work_fields["id"] if project.work_fields else None,
+        label_stream=None if problem else project.label_stream,
         title=project.fields["title"],
         connected=project.is_connected,
         round=max(last.number if last else 0, version.round if version else 0),
-        model_version=project.fields["model_version"] or None,
+        model_version=str(version) if version else None,
         stage=stage if project.is_connected else "not connected",
         answers={kind.value: answers[kind] for kind in Kind},
-        queued={kind.value: queued[kind] for kind in Kind},
+        queued=None if is_elsewhere else {kind.value: queued[kind] for kind in Kind},
         images={each.value: images[each] for each in ImageState},
         human_hours=round(hours, 3),
         costs={name: round(seconds, 1) for name, seconds in asdict(loop_state.costs).items()},
@@ -99,6 +120,10 @@ def status_of(project: Project) -> Status:
         settings=loop_state.settings.model_dump(),
         settings_error=project.ledger.note("settings_error"),
         activity=activity if time.time() - reported_at < HEARTBEAT_SECONDS else None,
-        last_error=project.ledger.note("last_error"),
-        problems={**project.work.problems, **project.unreadable()},
+        class_questions=class_questions(project),
+        elsewhere=ELSEWHERE if is_elsewhere else None,
+        last_error=problem
+        if project.legacy or (problem and project.is_connected)
+        else project.ledger.note("last_error"),
+        problems={**project.tasks.problems, **project.unreadable()},
     )

@@ -18,15 +18,15 @@ from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.core.logs import project_log
 from askbox.detector.backbones.networks import Networks
-from askbox.label_config.interface import parse
-from askbox.label_config.state import MARK, read_state
+from askbox.label_config.state import State
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor
 from askbox.ml_backend.service import metrics
+from askbox.ml_backend.service.discovery import connected_projects
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.queue import Version
+from askbox.ml_backend.service.queue import Version, current_version
 from askbox.ml_backend.service.reconciler import ProjectReconciler, Stopped
-from askbox.ml_backend.service.registration import address_file
+from askbox.ml_backend.service.registration import address_file, sides
 from askbox.ml_backend.service.status import report_activity
 from askbox.ml_backend.studio.client import Studio
 
@@ -47,24 +47,31 @@ class Supervisor(threading.Thread):
         self._due: set[int] = set()  # the projects that need a step, or one more
         self._errors: dict[int | None, str | None] = {}
 
+    def reconciler_of(self, project_id: int | None) -> ProjectReconciler | None:
+        """By the number of a user's project, or of its work project."""
+        running = self.reconcilers.values()
+        return next((each for each in running if project_id in sides(each.project).values()), None)
+
     def model_version(self, project_id: int | None) -> str:
-        reconciler = self.reconcilers.get(project_id or 0)
-        return str(
-            Version.parse(reconciler.project.fields["model_version"] if reconciler else None)
-            or Version(0)
-        )
+        reconciler = self.reconciler_of(project_id)
+        return str((reconciler and current_version(reconciler.project)) or Version(0))
 
     def notice_event(self, project_id: int | None, action: object) -> None:
-        if action == "START_TRAINING" and (reconciler := self.reconcilers.get(project_id or 0)):
+        if action == "START_TRAINING" and (reconciler := self.reconciler_of(project_id)):
             reconciler.is_requested = True
         self._woken.set()
 
     def notice_extra_params(self, project_id: int | None, extra_params: object) -> None:
-        """Only a change counts: reading the model settings makes Label Studio send them again."""
-        reconciler = self.reconcilers.get(project_id or 0)
-        if reconciler and reconciler.extra_params != extra_params:
-            reconciler.extra_params, reconciler.settings_edited = extra_params, True
+        """Raises AskboxError on a bad value, and Label Studio then refuses to save it.
+
+        Only a change wakes the project: reading the model settings makes Label Studio send them.
+        """
+        reconciler = self.reconciler_of(project_id)
+        if reconciler and reconciler.extra_params.get(project_id or 0) != extra_params:
+            reconciler.settings_edited = True
             self._woken.set()
+        state = (reconciler and reconciler.project.state) or State()
+        state.with_extra_params(extra_params, "user")
 
     def stop(self) -> None:
         self._stopping.set()
@@ -93,21 +100,11 @@ class Supervisor(threading.Thread):
         self._start_steps(repeat=False)
         self._join_steps()
 
-    def _connected_projects(self) -> list[int]:
-        connected = []
-        for number, config in self.studio.project_configs():
-            try:
-                if MARK in config and (state := read_state(parse(config))) and state.connected:
-                    connected.append(number)
-            except Exception as error:  # one project's trouble must not stall the others
-                self._report(number, error)
-        return connected
-
     def _start_steps(self, repeat: bool) -> None:
         """With `repeat`, a project is stepped again and again while it lacks features."""
         if self.url and not address_file(self.studio).exists():
             write_atomically(address_file(self.studio), self.url.encode())
-        connected = set(self._connected_projects())
+        connected = set(connected_projects(self.studio))
         metrics.POLLED.set_to_current_time()
         with self._lock:
             self._due = connected.copy()

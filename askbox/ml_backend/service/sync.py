@@ -1,9 +1,9 @@
 """Keeping the ledger's copy of a project's tasks current, by reading only what changed."""
 
+import time
 from datetime import timedelta
-from email.utils import parsedate_to_datetime
 
-from askbox.label_config.own_tasks import KEY, read_marker
+from askbox.label_config.marker import KEY, TASK_FORMAT, read_marker, read_notes
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.studio.client import Studio, task_filter
 from askbox.questions.results import Json
@@ -11,27 +11,32 @@ from askbox.questions.results import Json
 OVERLAP = timedelta(seconds=10)  # a change is stamped before it becomes visible
 LISTED_AT_ONCE = 500  # ids
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"  # the only one that the filter accepts
+REREAD_SECONDS, REREAD_SHARE = 600, 0.05  # the least pause, and the most of the time
 ANNOTATION_FIELDS = (
-    "id",
-    "result",
-    "was_cancelled",
-    "ground_truth",
-    "updated_at",
-    "lead_time",
-    "completed_by",
+    *("id", "result", "was_cancelled", "ground_truth", "lead_time", "completed_by"),
+    *("created_at", "updated_at", "import_id"),
 )
-FIELDS = ",".join(["data", "annotations", *ANNOTATION_FIELDS])  # one list trims both levels
+FIELDS = ",".join(["data", "meta", "overlap", "annotations", *ANNOTATION_FIELDS])  # of both levels
 
 
-def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
+def sync(studio: Studio, project_id: int, ledger: Ledger, thorough: bool = False) -> None:
+    """Now and then, or if `thorough`, it reads every annotation again.
+
+    Label Studio's bulk changes of labels move no time stamp, so nothing else would show them.
+    """
+
     def read(*filters: Json) -> None:
         for page in studio.tasks(project_id, FIELDS, *filters):
-            ledger.update_tasks(map(_essentials, page))
+            ledger.update_tasks(project_id, map(_essentials, page))
 
     response = studio.send("GET", "tasks/", project=project_id, include="id", page_size=1)
-    started = parsedate_to_datetime(response.headers["date"])  # by the server's clock
-    since = ledger.note("synced_until") if ledger.note("synced_fields") == FIELDS else None
+    started, began = studio.time_of(response), time.time()
+    since, reread_at = ledger.note(f"synced {project_id}", [None, 0])
     read(*([task_filter("updated_at", "greater", "Datetime", since)] if since else []))
+    if thorough or began >= reread_at:
+        if since:
+            read(task_filter("total_annotations", "greater", "Number", 0))
+        reread_at = time.time() + max(REREAD_SECONDS, (time.time() - began) / REREAD_SHARE)
 
     def reconcile(copied: list[int], above: int, up_to: int) -> None:
         """No filter shows deleted tasks, so counts narrow down where they were."""
@@ -48,24 +53,28 @@ def sync(studio: Studio, project_id: int, ledger: Ledger) -> None:
             return
         pages = studio.tasks(project_id, "id", *bounds, page_size=1000)
         present = {task["id"] for page in pages for task in page}
-        ledger.update_tasks(deleted=set(copied) - present)
+        ledger.update_tasks(project_id, deleted=set(copied) - present)
         if missed := present - set(copied):  # a long import can outlast the overlap
             read(task_filter("id", "greater_or_equal", "Number", min(missed)), bounds[1])
 
-    if len(copied := sorted(ledger.task_ids())) != response.json()["total"]:
+    if len(copied := sorted(ledger.task_ids(project_id))) != response.json()["total"]:
         last = max(copied, default=0)
         reconcile(copied, 0, last)
         read(task_filter("id", "greater", "Number", last))
-    ledger.set_note("synced_until", (started - OVERLAP).strftime(TIME_FORMAT))
-    ledger.set_note("synced_fields", FIELDS)
+    ledger.set_note(f"synced {project_id}", [(started - OVERLAP).strftime(TIME_FORMAT), reread_at])
 
 
 def _essentials(task: Json) -> Json:
-    """Without a question's picture, which is most of its size."""
+    """The task without what askbox never reads again, such as a question's picture."""
+    marker = read_marker(task["data"])
+    is_bare = marker and (marker.kind.is_question or marker.format == TASK_FORMAT)
+    notes = read_notes(task).model_copy(update={"classes": None}) if marker else None
     return {
         "id": task["id"],
-        "data": {KEY: task["data"][KEY]} if read_marker(task["data"]) else task["data"],
+        "data": {KEY: task["data"][KEY]} if is_bare else task["data"],
+        **({"meta": notes.stored(), "overlap": task["overlap"]} if notes else {}),
+        **({"created_at": task["created_at"]} if marker else {}),
         "annotations": [
-            {key: each[key] for key in ANNOTATION_FIELDS} for each in task["annotations"]
+            {key: each.get(key) for key in ANNOTATION_FIELDS} for each in task["annotations"]
         ],
     }

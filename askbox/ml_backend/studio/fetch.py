@@ -12,7 +12,7 @@ import httpx
 
 from askbox.core.errors import UnreadableImage
 from askbox.core.images import MAX_IMAGE_BYTES, content_digest, inline_image
-from askbox.label_config.own_tasks import image_fingerprint
+from askbox.label_config.marker import image_fingerprint
 from askbox.ml_backend.studio.addresses import upload_path
 from askbox.ml_backend.studio.client import BAD_TOKEN, TIMEOUT, Studio, StudioError
 

@@ -12,74 +12,103 @@ from askbox.core.answers import Kind
 SCREENSHOTS = Path(__file__).parents[3] / "screenshots"
 SHOWN_IMAGE = "Htx.annotationStore.selected?.objects.find(tag => tag.containerRef?.offsetParent)"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Label Studio's pages load outside scripts. Playwright's routes would turn the cache off.
+LOOPBACK_ONLY = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+WINDOWS = [(1024, 700), (1280, 600), (1920, 1080)]
+
+# The picture is on its canvas, and the canvas has taken the size of its place.
+IS_DRAWN = f"""() => {{
+    const image = {SHOWN_IMAGE};
+    const place = image?.containerRef;
+    return image?.imageIsLoaded && image.stageRef?.findOne("Image") !== undefined
+        && image.stageRef.width() === place.offsetWidth
+        && image.stageRef.height() === place.offsetHeight;
+}}"""
 
 
 @contextmanager
-def open_editor(local, person):
-    person.project.reload()
+def signed_in(local, window=WINDOWS[0]):
+    """A browser page of the admin's."""
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET + LOOPBACK_ONLY)
+        page = browser.new_page(viewport={"width": window[0], "height": window[1]})
         page.set_default_timeout(60_000)
         expect.set_options(timeout=90_000)
-        # Label Studio's pages load outside scripts, and its tips make the server call out.
-        page.route(
-            lambda url: not url.startswith(local.url) or "heidi-tips" in url, lambda r: r.abort()
-        )
-        page.goto(f"{local.url}/user/login/")
-        page.fill("#email", local.login.email)
-        page.fill("#password", local.login.password)
-        page.click("button[type=submit]")
-        editor = Editor(page, person)
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Network.enable")
+        devtools.send("Network.setBlockedURLs", {"urls": ["*heidi-tips*"]})  # the server calls out
+        form = f"{local.url}/user/login/"
+        page.request.get(form)
+        token = next(c["value"] for c in page.context.cookies() if c["name"] == "csrftoken")
+        login = {"email": local.login.email, "password": local.login.password}
+        page.request.post(form, form={**login, "csrfmiddlewaretoken": token}, max_redirects=0)
         try:
-            page.goto(f"{local.url}/projects/{person.project.id}/data")
-            editor.opening(page.get_by_role("button", name="Label All Tasks").click)
-            if person.project.fields["show_instruction"]:
-                expect(page.get_by_text("half is cut off")).to_be_visible()
-                expect(page.locator(".askbox-box-0")).to_have_css("border-top-width", "2px")
-                editor.screenshot("instructions")
-                page.keyboard.press("Escape")
-                expect(page.get_by_text("half is cut off")).to_be_hidden()
-            yield editor
+            yield page
         except BaseException:
-            editor.screenshot("failure")
+            page.screenshot(path=SCREENSHOTS / "failure.png")
             raise
         finally:
             browser.close()
 
 
+@contextmanager
+def open_editor(local, person, project_id=None, window=WINDOWS[0]):
+    """The label stream of a project; by default, of the person's."""
+    person.project.reload()
+    with signed_in(local, window) as page:
+        editor = Editor(page, person)
+        editor.open_stream(local, project_id or person.stream)
+        yield editor
+
+
 class Editor:
+    """`person.read` turns each task that the editor fetches into `served`."""
+
     def __init__(self, page, person):
         self.page, self.person = page, person
-        self.served = self.selected = None
+        self.served = None
 
-    def opening(self, action):
+    def open_stream(self, local, project_id):
+        self.opening(lambda: self.page.goto(f"{local.url}/projects/{project_id}/data?labeling=1"))
+
+    def opening(self, action, wait_for_picture=True):
         """Does something that makes the editor fetch its next task, and waits until that shows."""
         with self.page.expect_response(lambda response: "id=next_task" in response.url) as fetched:
             action()
-        self.served = self.person.read(fetched.value.json()) if fetched.value.ok else None
-        self.selected = 0  # the class, in a click task
-        if self.served:
-            self.page.wait_for_function(
-                "id => window.Htx?.task?.id === id && !Htx.isLoading && !Htx.isSubmitting"
-                f" && {SHOWN_IMAGE}?.imageIsLoaded",
-                arg=self.served.task,
-            )
-            expect(self.picture).to_have_count(1)
-            self.page.wait_for_timeout(500)  # the canvas lays itself out after the image loads
+        task = fetched.value.json() if fetched.value.ok else None
+        self.served = task and self.person.read(task)
+        if task:
+            self.wait_for_task(task["id"])
+            if wait_for_picture:
+                self.wait_for_picture()
+
+    def wait_for_task(self, task_id):
+        self.page.wait_for_function(
+            f"id => window.Htx?.task?.id === id && !Htx.isLoading && !Htx.isSubmitting"
+            f" && !!{SHOWN_IMAGE}",
+            arg=task_id,
+        )
+
+    def wait_for_picture(self):
+        self.page.wait_for_function(IS_DRAWN)
+
+    def resize(self, window):
+        self.page.set_viewport_size({"width": window[0], "height": window[1]})
 
     @property
     def picture(self):
-        return self.page.locator(".konvajs-content:visible")
+        return self.page.locator(".konvajs-content:visible").first
 
     @property
     def text(self):
         return self.page.locator(".lsf-main-view__annotation").inner_text()
 
     def screenshot(self, name):
-        self.page.wait_for_timeout(400)  # for animations
-        self.page.screenshot(path=SCREENSHOTS / f"{name}.png")
+        self.page.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
 
     def at(self, x, y):
         frame = self.picture.bounding_box()
@@ -87,12 +116,32 @@ class Editor:
         return frame["x"] + x * size["width"], frame["y"] + y * size["height"]
 
     def shows_all_of_the_picture(self):
-        bottom = self.page.locator(".lsf-bottombar").bounding_box()["y"]
-        return self.at(1, 1)[1] <= bottom + 1
+        """Its far corner is in the window, and under no bar or panel."""
+        x, y = self.at(1, 1)
+        return self.page.evaluate(
+            "([x, y]) => !!document.elementFromPoint(x, y)?.closest('.lsf-main-view__annotation')",
+            [x - 2, y - 2],
+        )
 
     def delete_all_regions(self):
         self.page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
-        self.selected = None
+
+    def pick(self, label):
+        """Presses the class's number, unless it is selected: that would deselect it."""
+        button = self.page.locator(".askbox-picker .lsf-label:visible").nth(label)
+        if "lsf-label_selected" not in button.get_attribute("class"):
+            self.page.keyboard.press(str(label + 1))
+
+    def click(self, x, y):
+        self.page.mouse.click(*self.at(x, y))
+
+    def draw(self, xyxy):
+        mouse = self.page.mouse
+        start, end = self.at(*xyxy[:2]), self.at(*xyxy[2:])
+        mouse.move(*start)
+        mouse.down()
+        mouse.move(*end, steps=3)
+        mouse.up()
 
     def fill_in(self):
         """Enters the simulated annotator's answer. Pre-drawn boxes stay only if all are right."""
@@ -101,36 +150,44 @@ class Editor:
         answer = answers[0]
         if ask.tiles:
             for place in (place for place, each in enumerate(answers) if each.denied):
-                page.mouse.click(*self.at((place % 4 + 0.5) / 4, (place // 4 + 0.5) / 3))
+                self.click((place % 4 + 0.5) / 4, (place // 4 + 0.5) / 3)
         elif ask.kind is Kind.YES_NO:
             page.keyboard.press("y" if answer.boxes else "n")
         elif ask.kind is Kind.CLASS:
             page.keyboard.press(str(answer.boxes[0].label + 1) if answer.boxes else "0")
         elif ask.kind is Kind.CLICKS:
             for click in sorted(answer.clicks, key=lambda click: click.label):
-                if click.label != self.selected:
-                    page.keyboard.press(str(click.label + 1))
-                    self.selected = click.label
-                page.mouse.click(*self.at(*click.xy))
-                page.wait_for_timeout(350)  # or two clicks would make a double click
+                self.pick(click.label)
+                self.click(*click.xy)
         elif not len(ask.boxes) == answer.accepted == len(answer.boxes):
             self.delete_all_regions()
             for box in answer.boxes:
-                page.keyboard.press(str(box.label + 1))
-                page.mouse.move(*self.at(*box.xyxy[:2]))
-                page.mouse.down()
-                page.mouse.move(*self.at(*box.xyxy[2:]), steps=4)
-                page.mouse.up()
-                page.wait_for_timeout(350)
+                self.pick(box.label)
+                self.draw(box.xyxy)
         return answers
 
-    def submit(self):
+    def submit(self, wait_for_picture=True):
+        """Returns the stored annotation."""
+
+        def is_submit(response):
+            return response.request.method == "POST" and "/annotations" in response.url
+
+        stored = []
+
         def press():
-            def is_submit(response):
-                return response.request.method == "POST" and "/annotations" in response.url
-
-            with self.page.expect_response(is_submit) as stored:
+            with self.page.expect_response(is_submit) as reply:
                 self.page.keyboard.press("ControlOrMeta+Enter")
-            assert stored.value.ok, stored.value.text()
+            assert reply.value.ok, reply.value.text()
+            stored.append(reply.value.json())
 
-        self.opening(press)
+        self.opening(press, wait_for_picture)
+        return stored[0]
+
+    def refused_submit(self):
+        """Presses Submit, and returns the editor's complaint after closing it."""
+        self.page.keyboard.press("ControlOrMeta+Enter")
+        dialog = self.page.locator(".ant-modal-confirm:visible")
+        complaint = dialog.inner_text()
+        dialog.get_by_role("button").click()
+        expect(dialog).to_have_count(0)
+        return complaint

@@ -1,5 +1,6 @@
 """Small servers on loopback, beside Label Studio."""
 
+import socket
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -77,5 +78,25 @@ def redis_server(port):
         try:
             eventually(answers, "Redis")
             yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def s3_server(folder, port):
+    """rclone's, which checks signatures. Each subfolder is a bucket. Yields a storage's fields."""
+    command = ["rclone", "serve", "s3", folder, "--addr", f"127.0.0.1:{port}"]
+
+    def answers():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with subprocess.Popen(
+        [*command, "--auth-key", "id,secret"], stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            eventually(answers, "the S3 server")
+            keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+            yield {"s3_endpoint": f"http://127.0.0.1:{port}", "region_name": "local", **keys}
         finally:
             process.kill()

@@ -4,10 +4,15 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
+from pycocotools.coco import COCO
+
 from askbox.core.environment import Environment
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
+from askbox.label_config.work_project import SIGN
 from askbox.ml_backend.service import folder
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.registration import our_backend
+from askbox.ml_backend.service.sync import FIELDS
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.web.server import listen, running_backend
 from benchmarks.api_annotator import ApiAnnotator
@@ -27,6 +32,43 @@ def eventually(check, what="the condition"):
 
 def status(project):
     return json.loads(askbox("status", project.id, "--json").stdout)
+
+
+def backend_of(project, number=None):
+    """By default, the work project's."""
+    project.reload()
+    return our_backend(project.studio, number or project.work["id"])
+
+
+def annotations(project, number=None):
+    """By task. By default, the user's project's."""
+    pages = project.studio.tasks(number or project.id, FIELDS)
+    return {
+        task["id"]: task["annotations"] for page in pages for task in page if task["annotations"]
+    }
+
+
+def exported(source, folder, *options):
+    """Each image's state and its boxes, by the original file's name."""
+    askbox(
+        "export", *(source if isinstance(source, list) else [source.id]), "--out", folder, *options
+    )
+    coco = COCO(folder / "annotations.json")
+    return {
+        image["file_name"].split("-", 1)[1]: (
+            image["state"],
+            sorted(
+                (coco.cats[each["category_id"]]["name"], each["category_id"], *each["bbox"])
+                for each in coco.imgToAnns[number]
+            ),
+        )
+        for number, image in coco.imgs.items()
+    }
+
+
+def download(studio, number, kind):
+    """What Label Studio's Export button gives."""
+    return studio.send("GET", f"projects/{number}/export", exportType=kind).content
 
 
 def rounds(project):
@@ -66,14 +108,14 @@ class Site(ExitStack):
         self.environment = Environment.load()
         self.studio = Studio.from_environment(self.environment)
 
-    def project(self, images=48, config=None, key="image", extra_data=(), **fields):
-        source = self.truth.files[1].parent
+    def project(self, images=48, config=None, key="image", extra_data=(), source=None, **fields):
+        source = source or self.truth.files[1].parent
         link = folder.link_to(source, self.local.files)
         if not link.exists():
             link.symlink_to(source)
         body = {"title": "test", "label_config": config or new_config(self.truth.classes), **fields}
         number = self.studio.call("POST", "projects/", body)["id"]
-        self.callback(self._delete, number)
+        self.callback(self.delete, number)
         self.studio.call("POST", "storages/localfiles/", {"project": number, "path": str(link)})
         names = [path.name for path in self.truth.files.values()][:images]
         tasks = [
@@ -85,9 +127,10 @@ class Site(ExitStack):
         project.sync()
         return project
 
-    def _delete(self, number):
-        if number in dict(self.studio.project_configs()):
-            self.studio.call("DELETE", f"projects/{number}/")
+    def delete(self, number):
+        for each, config in list(self.studio.project_configs()):
+            if each == number or SIGN.format(number) in config:
+                self.studio.call("DELETE", f"projects/{each}/")
 
     def annotator(self, project, user=None):
         return ApiAnnotator(project, self.truth, user=user)
@@ -98,9 +141,9 @@ class Site(ExitStack):
             person.submit(person.next())
         return person
 
-    def serve(self):
+    def serve(self, host="127.0.0.1"):
         """In this process, which has the networks loaded. Returns the backend's URL."""
-        listener = listen("127.0.0.1", 0, self.environment)
+        listener = listen(host, 0, self.environment)
         return self.enter_context(
             running_backend(listener, self.studio, self.environment, self.networks)
         )

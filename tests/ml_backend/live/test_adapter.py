@@ -7,7 +7,7 @@ import pytest
 from waitress.server import create_server
 
 from tests.commands import askbox
-from tests.ml_backend.live.support import eventually, rounds
+from tests.ml_backend.live.support import backend_of, eventually, rounds
 
 
 @pytest.mark.skipif(not find_spec("label_studio_ml"), reason="label-studio-ml is not installed")
@@ -21,7 +21,8 @@ def test_label_studio_ml_serves_the_same_loop(site, tmp_path, monkeypatch):
     threading.Thread(target=server.run, daemon=True).start()
     project, call = site.project(images=8), site.studio.call
     askbox("connect", project.id)
-    backend = {"project": project.id, "url": f"http://127.0.0.1:{server.effective_port}"}
+    project.reload()
+    backend = {"project": project.work["id"], "url": f"http://127.0.0.1:{server.effective_port}"}
     backend["extra_params"] = '{"teach_objects": 5, "policy": "correct"}'
     number = call("POST", "ml/", {**backend, "title": "ours"})["id"]
     site.callback(adapter._supervisor().stop)
@@ -30,5 +31,5 @@ def test_label_studio_ml_serves_the_same_loop(site, tmp_path, monkeypatch):
     assert person.next().prediction["model_version"] == "askbox-1"
     call("POST", f"ml/{number}/train", {})
     eventually(lambda: rounds(project) == 2, "Start Training")
-    assert project.our_backend()["model_version"] == "askbox-2"
+    assert backend_of(project)["model_version"] == "askbox-2"
     assert project.reload() or project.state.settings.policy == "correct"

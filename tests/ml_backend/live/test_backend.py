@@ -1,25 +1,36 @@
 """`askbox serve` against a real Label Studio."""
 
 import shutil
+from itertools import product
 
 import httpx
+import pytest
 
 from askbox.core.answers import Kind
-from askbox.label_config.templates import with_classes
+from askbox.core.environment import Environment
+from askbox.label_config.user_config import with_classes
 from askbox.ml_backend.service.queue import Queue
+from askbox.ml_backend.studio.client import StudioError
 from benchmarks import api_annotator
 from tests.commands import askbox, refusal
-from tests.ml_backend.live.support import eventually, rounds, running, status
+from tests.ml_backend.live.support import (
+    annotations,
+    backend_of,
+    eventually,
+    rounds,
+    running,
+    status,
+)
 
 QUESTIONS = ("policy=toa", "round_minutes=0.2", "grid=false")
-NO_MORE_QUESTIONS = ("policy=boxes", "round_minutes=600")
+NO_MORE_QUESTIONS = ("round_minutes=600",)
 
 
 def two_polls(project, other):
-    """Waits until the worker has looked at `project` again: it repairs `other` twice meanwhile."""
+    """Waits until the backend has looked at `project` again: it repairs `other` twice meanwhile."""
     for _ in range(2):
-        other.update(sampling="Sequential sampling")
-        eventually(lambda: other.reload() or other.fields["sampling"] == "Uncertainty sampling")
+        other.update_work(sampling="Sequential sampling")
+        eventually(lambda: other.reload() or other.work["sampling"] == "Uncertainty sampling")
 
 
 def test_protocol_settings_and_several_projects(site):
@@ -27,23 +38,23 @@ def test_protocol_settings_and_several_projects(site):
     project, other = site.project(), site.project(images=6)
     for each in (project, other, project):
         askbox("connect", each.id)
-    (backend,) = project.backends()
-    assert (backend["url"], backend["readable_state"]) == (url, "Connected")
-    assert len(site.studio.call("GET", "webhooks/", project=project.id)) == 1
+    backend, _ = backend_of(project), other.reload()
+    for number in (project.id, project.work["id"]):
+        (listed,) = site.studio.call("GET", "ml/", project=number)
+        assert (listed["url"], listed["readable_state"]) == (url, "Connected")
+        assert len(site.studio.call("GET", "webhooks/", project=number)) == 1
 
-    def edit_model_settings(text):
-        site.studio.call(
-            "PATCH",
-            f"ml/{backend['id']}",
-            {"url": url, "project": project.id, "extra_params": text},
-        )
+    def edit_model_settings(text, backend=backend):
+        body = {"url": url, "project": backend["project"], "extra_params": text}
+        site.studio.call("PATCH", f"ml/{backend['id']}", body)
 
     edit_model_settings('{"gamma": 0.4, "teach_objects": 5}')
     eventually(lambda: project.reload() or project.state.settings.gamma == 0.4, "the edit")
-    edit_model_settings('{"gamma": 4, "teach_objects": 6}')
-    now = status(project)
-    assert (now["settings"]["gamma"], now["settings"]["teach_objects"]) == (0.4, 5)
-    assert "gamma must be a number from 0 to 1" in now["settings_error"]
+    with pytest.raises(StudioError, match="gamma must be a number from 0 to 1"):
+        edit_model_settings('{"gamma": 4, "teach_objects": 6}')
+    edit_model_settings('{"delta": 0.3}', backend_of(project, project.id))
+    now = status(project)["settings"]
+    assert (now["gamma"], now["teach_objects"], now["delta"]) == (0.4, 5, 0.3)
     assert "delta must be a number from 0 to 1" in refusal(
         "settings", project.id, "gamma=0", "delta=-1"
     )
@@ -65,26 +76,31 @@ def test_protocol_settings_and_several_projects(site):
     site.studio.call("POST", f"ml/{backend['id']}/train", {})
     eventually(lambda: rounds(project) == 2, "Start Training")
 
-    # Label Studio asks for a prediction when someone opens a task that has none.
-    address = project.work.urls[first.task] + "&again"
-    added = site.studio.call("POST", "tasks/", {"project": project.id, "data": {"image": address}})
-    two_polls(project, other)
-    (prediction,) = site.studio.call("GET", f"tasks/{added['id']}/")["predictions"]
-    assert (prediction["model_version"], prediction["score"]) == ("askbox-2", 1)
-    assert all(0 < each["score"] <= 1 for each in prediction["result"]) and prediction["result"]
+    # The user's project gets the model's boxes, scored by confidence.
+    prediction = site.annotator(project).next(project.id).prediction
+    scores = [each["score"] for each in prediction["result"]]
+    assert prediction["model_version"] == "askbox-2" and 0 < min(scores) <= max(scores) <= 1
+    assert prediction["score"] == pytest.approx(sum(scores) / len(scores), abs=0.01)
+
+    # Naming a backend as the source of predictions would hide the queue.
+    project.reload()
+    project.update_work(model_version="askbox")
+    eventually(lambda: project.reload() or project.work["model_version"] == "askbox-2.1")
 
     assert "FAIL" not in askbox("doctor", project.id).stdout
     askbox("disconnect", other.id)
-    assert other.backends() == site.studio.call("GET", "webhooks/", project=other.id) == []
+    for path, number in product(("ml/", "webhooks/"), (other.id, other.work_fields["id"])):
+        assert site.studio.call("GET", path, project=number) == []
 
 
 def test_the_doctor_names_each_fix(site):
     project = site.project(images=1)
     with running("serve", "--port", 0, until="listening"):
         askbox("connect", project.id)
-    (webhook,) = site.studio.call("GET", "webhooks/", project=project.id)
+    project.reload()
+    (webhook,) = site.studio.call("GET", "webhooks/", project=project.work["id"])
     site.studio.call("PATCH", f"webhooks/{webhook['id']}/", {"is_active": False})
-    project.update(sampling="Sequential sampling", model_version="")
+    project.update_work(sampling="Sequential sampling", model_version="")
     site.studio.call("POST", f"projects/{project.id}/import", [{"image": "/data/gone.jpg"}])
     lines = askbox("doctor", ok=False).stdout.splitlines()
     failed = dict(line.split(": ", 2)[1:] for line in lines if line.startswith("FAIL"))
@@ -99,7 +115,7 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
     project = site.project()
     site.serve()
     assert "network guard" in askbox("connect", project.id).stderr
-    assert project.backends() == []
+    assert backend_of(project) is None
     askbox("settings", project.id, "teach_objects=5", *QUESTIONS)
     person = site.teach(project)
     eventually(lambda: rounds(project), "the first round")
@@ -119,16 +135,18 @@ def test_polling_alone_with_the_network_guard_on(guarded_site):
     person.skip(person.next())
     still_open = person.next()
     assert still_open.ask.kind.is_question
+    askbox("settings", project.id, "round_minutes=0.1")
     askbox("train", project.id)
+    askbox("settings", project.id, *NO_MORE_QUESTIONS)
     person.submit(still_open)
     (annotation,) = site.studio.call("GET", f"tasks/{ranked[0]}/annotations/")
     site.studio.call("DELETE", f"annotations/{annotation['id']}/")
     eventually(lambda: ranked[0] in Queue.of(project).asks, "the reopened question")
     served = set()
-    while task := colleague.next():  # it raises if a question opens as anything else
+    while not {ranked[0], ranked[4]} <= served:
+        task = colleague.next()  # it raises if a question opens as anything else
         served.add(task.task)
         colleague.skip(task)
-    assert {ranked[0], ranked[4]} <= served
 
 
 def test_the_project_survives_changes_behind_its_back(site, home):
@@ -151,16 +169,34 @@ def test_the_project_survives_changes_behind_its_back(site, home):
     ]
 
     project.sync()
-    site.studio.call("DELETE", f"tasks/{project.work.answers[0].image}/")
+    site.studio.call("DELETE", f"tasks/{project.tasks.answers[0].image}/")
     assert status(project)["answers"]["boxes"] == 3
 
     project.reload()
     project.update(label_config=with_classes(project.fields["label_config"], ["star"]))
-    site.studio.call(
-        "DELETE", f"projects/{project.id}/model-versions/", {"model_version": "askbox-1"}
-    )
+    path = f"projects/{project.work['id']}/model-versions/"
+    site.studio.call("DELETE", path, {"model_version": "askbox-1"})
     site.serve()
     eventually(lambda: rounds(project), "a new round")
     project.reload()
-    assert project.fields["label_config"].count('value="star"') == 3
-    assert person.next().ask.kind.is_question
+    assert 'value="star"' in project.work["label_config"]
+    assert person.next().prediction["model_version"].startswith("askbox-")
+
+
+def test_a_backend_with_a_password_at_another_address(site, monkeypatch):
+    monkeypatch.setenv("ASKBOX_BACKEND_PASSWORD", "pass: word")
+    site.environment = Environment.load()
+    url, project = site.serve("127.0.0.2"), site.project(images=6)
+    askbox("connect", project.id, "--backend-url", url)
+    askbox("settings", project.id, "teach_objects=99", "mirror=false")
+    site.teach(project, images=2)
+    backend = backend_of(project)
+    assert (backend["url"], backend["readable_state"]) == (url, "Connected")
+    assert httpx.post(f"{url}/webhook", json={}, trust_env=False).status_code == 401
+    (webhook,) = site.studio.call("GET", "webhooks/", project=project.work["id"])
+    assert httpx.post(
+        webhook["url"], json={}, headers=webhook["headers"], trust_env=False
+    ).is_success
+    eventually(lambda: len(annotations(project)) == 2, "the copies")
+    site.studio.call("POST", f"ml/{backend['id']}/train", {})
+    eventually(lambda: rounds(project), "Start Training")

@@ -7,10 +7,10 @@ from askbox.core.boxes import corners
 from askbox.ml_backend.service.queue import Queue
 from tests.commands import askbox
 from tests.ml_backend.live.editor import open_editor
-from tests.ml_backend.live.support import eventually, rounds, status
+from tests.ml_backend.live.support import backend_of, eventually, rounds, status
 
 PROMPTS = {
-    Kind.BOXES: "Box every circle, square and triangle",
+    Kind.BOXES: "box every circle, square and triangle",
     Kind.CLICKS: "Click once on the centre",
     Kind.YES_NO: "Does the box fit one",
     Kind.CLASS: "Which object does the box fit",
@@ -36,7 +36,7 @@ class Session:
         self.seen.append(served)
 
         self.project.sync()
-        read = self.project.work.answers[-1]
+        read = self.project.tasks.answers[-1]
         assert (read.kind, read.denied) == (entered.kind, entered.denied)
         for got, wanted in zip(_objects(read), _objects(entered), strict=True):
             assert got == pytest.approx(wanted, abs=0.02)
@@ -54,10 +54,8 @@ class Session:
         with project.lock("queue"):  # so that no round is under way with the old settings
             askbox("settings", project.id, *settings)
             before = rounds(project)
-            project.studio.call("POST", f"ml/{project.our_backend()['id']}/train", {})
+            project.studio.call("POST", f"ml/{backend_of(project)['id']}/train", {})
         eventually(lambda: rounds(project) > before, "the round")
-        # A round that starts by itself, as when the queue runs low, must add no questions.
-        askbox("settings", project.id, "round_minutes=600", "policy=hard-switch")
         self.answer()
 
 

@@ -14,7 +14,7 @@ from askbox.ml_backend.studio.process import local_studio
 from benchmarks.api_annotator import ApiAnnotator, colleague, sign_up
 from benchmarks.live_loop import free_port
 from tests.commands import askbox, refusal
-from tests.ml_backend.live.support import PATIENCE_SECONDS, running, status
+from tests.ml_backend.live.support import PATIENCE_SECONDS, backend_of, running, status
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -36,7 +36,7 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         project = Project(Studio.from_environment(environment), 1, environment)
         project.sync()
         assert project.interface.classes == shapes.classes
-        assert {project.images.read(image) for image in project.work.urls} == {
+        assert {project.images.read(image) for image in project.tasks.urls} == {
             shapes.read(i) for i in (1, 2, 3, 4)
         }
         person = ApiAnnotator(project, shapes)
@@ -52,7 +52,7 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         assert (sign_up(invitation.partition("?")[0]), bool(sign_up(invitation))) == (None, True)
         resumed = status(project)
         assert (resumed["images"]["boxed"], resumed["images"]["untouched"]) == (1, 4)
-        assert [backend["readable_state"] for backend in project.backends()] == ["Connected"]
+        assert backend_of(project)["readable_state"] == "Connected"
 
 
 def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
@@ -68,8 +68,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
     assert "holds no images" in refusal("up", tmp_path, "--labels", "cat")
     assert "ASKBOX_BACKEND_PASSWORD" in refusal("serve", "--host", "0.0.0.0", "--port", 0)
     assert "ASKBOX_REDIS_URL" in refusal("worker")
-    (tmp_path / "annotations.json").write_text("{}")
-    assert "not written by askbox" in refusal("export", project.id, "--out", tmp_path)
+    assert "no image is labelled yet" in refusal("export", project.id, "--out", tmp_path)
 
     monkeypatch.setenv("ASKBOX_ENCODER", str(tmp_path))
     assert "Cannot load the weights" in refusal("serve", "--port", 0)
@@ -87,7 +86,7 @@ def test_a_personal_token_reads_tasks_and_images_and_is_renewed(site, shapes):
     project = site.project(images=1)
     project.studio = colleague(site.studio)
     project.sync()
-    (image,) = project.work.urls
+    (image,) = project.tasks.urls
     first = project.studio.credentials()
     project.studio._wrapper._tokens_client._access_token = None  # as after five minutes
     assert project.images.read(image) == shapes.read(1)

@@ -44,7 +44,7 @@ def _auto_annotate(editor, project):
     editor.screenshot("auto-annotation")
     editor.submit()
     project.sync()
-    assert match(project.work.answers[-1].boxes, [wanted]) == [0]
+    assert match(project.tasks.answers[-1].boxes, [wanted]) == [0]
 
 
 def _use_the_dashboard(page, url, project):

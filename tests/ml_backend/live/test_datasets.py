@@ -1,33 +1,26 @@
 """Import, sync and the Python API, against a real Label Studio."""
 
-import io
 import json
 import runpy
 import shutil
 import sys
 import threading
-import zipfile
 from pathlib import Path
 
-import httpx
-import numpy as np
 import pytest
 from label_studio_sdk import LabelStudio
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 import askbox as api
-from askbox.core.boxes import corners
 from askbox.detector.backbones.networks import Networks
-from askbox.label_config.templates import new_config
-from askbox.ml_backend.service.adoption import BOXED_TAB
+from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.web.predict import predict
 from askbox.simulation.sample import write_sample
 from tests.commands import askbox, refusal
 from tests.datasets.test_exports import contents
-from tests.ml_backend.live.servers import http_server
 from tests.ml_backend.live.support import running
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -80,7 +73,7 @@ def test_sync_follows_answers_edits_and_deletions(site, tmp_path, monkeypatch):
 
     project.sync()
     first, second, third = (
-        call("GET", f"tasks/{answer.image}/annotations/")[0] for answer in project.work.answers[:3]
+        call("GET", f"tasks/{answer.image}/annotations/")[0] for answer in project.tasks.answers[:3]
     )
     call("PATCH", f"annotations/{first['id']}/", {"result": first["result"][:1]})
     call("DELETE", f"annotations/{second['id']}/")
@@ -113,68 +106,10 @@ def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeyp
     askbox("import", number, tmp_path / "new")
     project = Project(site.studio, number, site.environment)
     project.sync()
-    ((served,),) = predict(project, Networks.of(site.environment), [max(project.work.urls)])
+    ((served,),) = predict(project, Networks.of(site.environment), [max(project.tasks.urls)])
     found = detector.detect(shapes.files[9], min_score=0)[: len(served["result"])]
     assert found
     for item, each in zip(served["result"], found, strict=True):
         assert item["value"]["rectanglelabels"] == [each.label]
         corner = item["value"]["x"] * 3.36, item["value"]["y"] * 2.52
         assert corner == pytest.approx(each.xyxy[:2], abs=0.1)
-
-
-def test_label_studios_own_exports_of_a_mixed_project(site, shapes, tmp_path):
-    project, call = site.project(images=10), site.studio.call
-    askbox("connect", project.id)
-    askbox("settings", project.id, "teach_objects=5", "policy=toa", "round_minutes=0.2")
-    person = site.teach(project, images=3)
-    askbox("train", project.id)
-    askbox("settings", project.id, "policy=hard-switch")
-    askbox("train", project.id)
-    while not person.submit(person.next())[0].clicks:
-        pass
-    (tab,) = [v for v in call("GET", "dm/views/", project=project.id) if BOXED_TAB in str(v)]
-
-    def download(kind, **options):
-        path = f"projects/{project.id}/exports/"
-        made = call("POST", path, options)
-        return site.studio.send("GET", f"{path}{made['id']}/download", exportType=kind).content
-
-    (tmp_path / "all.json").write_bytes(download("JSON"))
-    images = "--images", shapes.files[1].parent
-    askbox("export", tmp_path / "all.json", *images, "--partial", "--out", tmp_path / "file")
-    askbox("export", project.id, "--partial", "--out", tmp_path / "live")
-    from_file, live = (COCO(tmp_path / name / "annotations.json") for name in ("file", "live"))
-    assert from_file.imgs == live.imgs
-    assert {"boxed", "clicked"} <= {image["state"] for image in live.imgs.values()}
-    drawn = [[a for a in c.anns.values() if a["provenance"] != "click"] for c in (from_file, live)]
-    assert drawn[0] == drawn[1]
-
-    theirs = zipfile.ZipFile(io.BytesIO(download("YOLO", task_filter_options={"view": tab["id"]})))
-    classes = {c["id"]: c["name"] for c in json.loads(theirs.read("notes.json"))["categories"]}
-    files = [name for name in theirs.namelist() if name.startswith("labels/") and ".txt" in name]
-    assert len(files) == 3
-    for name in files:
-        truth = shapes.objects[int(name.removesuffix(".txt")[-3:])]
-        rows = np.loadtxt(io.BytesIO(theirs.read(name)))
-        assert [classes[label] for label in rows[:, 0]] == [shapes.classes[b.label] for b in truth]
-        assert rows[:, 1:3] + rows[:, 3:] / 2 == pytest.approx(corners(truth)[:, 2:], abs=1e-4)
-
-
-def test_local_files_urls_and_cloud_storage_all_load(site, shapes, monkeypatch):
-    def bucket(request):
-        if request.url.path.endswith(".jpg"):
-            return httpx.Response(200, content=shapes.read(2))
-        return httpx.Response(
-            200, text="<ListBucketResult><KeyCount>1</KeyCount></ListBucketResult>"
-        )
-
-    url = site.enter_context(http_server(bucket))
-    monkeypatch.setenv("ASKBOX_IMAGE_HOSTS", url.removeprefix("http://"))
-    project = site.project(images=1)
-    keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret", "region_name": "local"}
-    storage = {"project": project.id, "bucket": "photos", "s3_endpoint": url, **keys}
-    site.studio.call("POST", "storages/s3/", storage)
-    tasks = [{"image": address} for address in (f"{url}/a.jpg", "s3://photos/b.jpg")]
-    site.studio.call("POST", f"projects/{project.id}/import", tasks)
-    project.sync()
-    assert list(map(project.images.read, project.work.urls)) == list(map(shapes.read, (1, 2, 2)))

@@ -97,6 +97,10 @@ def scene(site, networks, home, monkeypatch):
     return Scene(site, networks, home, monkeypatch)
 
 
+def versions(project):
+    return published_versions(project.studio, project.work["id"])
+
+
 def is_question_import(request):
     return request.method == "POST" and request.url.path.endswith("/import")
 
@@ -226,11 +230,11 @@ def test_two_backends_with_homes_of_their_own(scene, tmp_path):
     scene.restart()
     be(tmp_path, second := scene.backend)
     scene.until_round()
-    settled = published_versions(scene.project)
+    settled = versions(scene.project)
     for home, backend in [(scene.home, first), (tmp_path, second), (scene.home, first)]:
         be(home, backend)
         scene.poll()
-    assert published_versions(scene.project) == settled
+    assert versions(scene.project) == settled
     assert "Standing by" in scene.project.ledger.note("activity")[0]
 
     while scene.answered < TAUGHT + 9:  # a round falls due, and the second backend is gone
@@ -250,10 +254,11 @@ def test_a_project_deleted_in_mid_round_does_not_stall_another(scene):
     askbox("connect", other.id)
     scene.relay.fault = delete
     scene.poll()
-    other.update(sampling="Sequential sampling")
+    other.reload()
+    other.update_work(sampling="Sequential sampling")
     scene.poll()
     other.reload()
-    assert (list(scene.backend.reconcilers), other.fields["sampling"]) == (
+    assert (list(scene.backend.reconcilers), other.work["sampling"]) == (
         [other.id],
         "Uncertainty sampling",
     )
@@ -314,7 +319,7 @@ def test_two_workers_with_one_killed_and_redis_restarted(scene, tmp_path, monkey
     scene.until_round(2)  # with neither Redis nor workers
 
 
-def test_tidying_spares_what_may_be_open(site, monkeypatch):
+def test_cleaning_up_spares_what_may_be_open(site):
     project, call = site.project(images=8), site.studio.call
     askbox("connect", project.id)
     person = site.teach(project, images=1)
@@ -324,26 +329,24 @@ def test_tidying_spares_what_may_be_open(site, monkeypatch):
     moot = Ask(Kind.YES_NO, a, (Box((0, 0, 1, 1), 0),))
     for number, asks in enumerate([[moot], [Ask(Kind.BOXES, b)], [Ask(Kind.BOXES, c)]], start=1):
         publish(project, asks, Version(number))
-        project.sync()
     call("POST", f"tasks/{a}/annotations/", {"result": []})
-    call("POST", f"tasks/{b}/drafts", {"result": []})
+    call("POST", f"tasks/{project.tasks.first_passes[b]}/drafts", {"result": []})
     project.sync()
     publish(project, [Ask(Kind.BOXES, c)], Version(4))
     opened_before = person.next()
     publish(project, [Ask(Kind.BOXES, c), Ask(Kind.BOXES, d)], Version(5))
 
+    def closed():
+        project.sync()
+        return sum(task.is_closed for task in project.tasks.work.values())
+
     clean_up(project)
     person.submit(opened_before)
     still_open = person.next()
-    project.sync()
-    assert (len(published_versions(project)), len(project.work.pending)) == (6, 1)
+    assert (len(versions(project)), closed()) == (6, 2)
     project.environment.askbox_keep_hours = 0
     clean_up(project)
-    project.sync()
-    assert (sorted(published_versions(project)), project.work.pending) == (
-        [(0, 0), (2, 0), (5, 0)],
-        {},
-    )
+    assert (sorted(versions(project)), closed()) == ([(0, 0), (2, 0), (5, 0)], 0)
     person.submit(still_open)
 
 
@@ -352,8 +355,8 @@ def test_an_image_clicked_during_a_round_does_not_come_back_for_boxes(site):
     askbox("connect", project.id)
     project.reload()
     project.sync()
-    publish(project, [Ask(Kind.CLICKS, image) for image in project.work.urls], Version(1))
+    publish(project, [Ask(Kind.CLICKS, image) for image in project.tasks.urls], Version(1))
     site.teach(project, images=1)
     project.sync()
-    publish(project, [Ask(Kind.BOXES, image) for image in project.work.urls], Version(2))
-    assert site.studio.count_tasks(project.id) == 3
+    publish(project, [Ask(Kind.BOXES, image) for image in project.tasks.urls], Version(2))
+    assert site.studio.count_tasks(project.work["id"]) == 3

@@ -17,7 +17,7 @@ from label_studio_sdk import LabelStudio
 from PIL import Image
 
 from askbox.core.errors import AskboxError
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
 from askbox.ml_backend.studio import batches, guard
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.fetch import fetch_image

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from askbox.core.answers import Kind
 from askbox.evaluation.stopping import NOISE
-from askbox.label_config.work import Submission
+from askbox.label_config.tasks import Submission
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.selectors.state import LoopState
 

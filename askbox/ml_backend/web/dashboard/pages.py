@@ -11,7 +11,9 @@ from askbox.core.answers import Kind
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, as_text
 from askbox.evaluation.stopping import NOISE
+from askbox.label_config.state import State
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import status_of
 from askbox.ml_backend.service.supervisor import Supervisor
 from askbox.ml_backend.studio.client import StudioError
@@ -41,7 +43,7 @@ def dashboard(supervisor: Supervisor) -> Blueprint:
     token = secrets.token_urlsafe()  # another site can send our form, but cannot read this
 
     def watched(project_id: int) -> Project:
-        if (reconciler := supervisor.reconcilers.get(project_id)) is None:
+        if (reconciler := supervisor.reconciler_of(project_id)) is None:
             abort(404, f"Project {project_id} is not connected. Run `askbox connect {project_id}`.")
         return reconciler.project
 
@@ -70,7 +72,7 @@ def dashboard(supervisor: Supervisor) -> Blueprint:
         # Only what was edited, so that a page left open does not undo later changes.
         typed = {n: form[n] for n in EDITABLE if n in form and form[n] != form.get(f"was_{n}")}
         try:
-            project.change_settings(typed)
+            change_settings(project, typed)
         except AskboxError as error:
             return _page(project, token, typed, f"Nothing was saved: {error}"), 400
         return redirect(url_for(".show", project_id=project_id, saved=1, _anchor="settings"), 303)
@@ -91,11 +93,11 @@ def _page(
         kinds=dict(zip(Kind, ("Boxes", "Clicks", "Yes/no", "Class"), strict=True)),
         chart=figures.chart(project.ledger.rounds(), loop_state.settings.target_map),
         classes=figures.class_rows(loop_state, project.interface.titles, summary.ap50),
-        annotators=figures.annotator_rows(loop_state, project.work.submissions, _names(project)),
+        annotators=figures.annotator_rows(loop_state, project.tasks.submissions, _names(project)),
         saving=figures.saving(loop_state),
         timed=sum(answer.seconds is not None for answer in loop_state.answers),
         values={name: as_text(value) for name, value in loop_state.settings},
-        source_of=project.connected_state().source_of,
+        source_of=(project.state or State()).source_of,
         editable=EDITABLE,
         choices=choices,
         typed=typed or {},

@@ -1,63 +1,33 @@
 """From Label Studio's tasks to answers, and on to what an export holds."""
 
 from dataclasses import replace
-from itertools import count
 
 import pytest
-from PIL import Image
 
 from askbox.core.answers import Answer, Ask, Box, Click, Kind, Provenance, Purpose
-from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings
 from askbox.datasets.merging import is_complete, merged
-from askbox.label_config import interface as names
-from askbox.label_config.own_tasks import task_data
-from askbox.label_config.templates import categories, new_config
-from askbox.label_config.work import read_work
-from askbox.ml_backend.service.adoption import needing_boxes
+from askbox.label_config.copies import copy_id
+from askbox.label_config.marker import Copied, Notes, image_fingerprint
+from askbox.label_config.pool import Contents, version_of
 from askbox.questions.clicks import POINT, POINT_LABEL
-from askbox.questions.kinds import prediction_result
 from askbox.questions.pick_class import CLASS, NOTHING
 from askbox.questions.yes_no import YES_NO
 from askbox.selectors.state import LoopState
-
-INTERFACE = names.read_interface(names.parse(new_config(["cat", "dog"])))
-XYXY = (0.1, 0.2, 0.5, 0.6)
-CLICK_MODE = prediction_result(Ask(Kind.CLICKS, 1), INTERFACE)
-_ids = count(1)
-
-
-def rectangle(*labels, **value):
-    value = {"x": 10, "y": 20, "width": 40, "height": 40, "rectanglelabels": list(labels), **value}
-    return {"from_name": "label", "value": value, "original_width": 200, "original_height": 100}
-
-
-def choice(control, value):
-    return {"from_name": control, "value": {"choices": [value]}}
-
-
-def annotation(*result, **fields):
-    return {"id": next(_ids), "result": list(result), **fields}
-
-
-def task(number, *annotations, data=None):
-    return {"id": number, "data": data or {"image": f"/{number}.jpg"}, "annotations": annotations}
-
-
-def question(number, kind, *annotations, source=1):
-    return task(number, *annotations, data=own_data(Ask(kind, source, (Box(XYXY, 1),))))
-
-
-def own_data(ask):
-    sources = {part.image: task(part.image)["data"] for part in ask.parts}
-    return task_data(ask, sources, lambda _: Image.new("RGB", (50, 50)), INTERFACE)
-
-
-def state(*tasks):
-    work = read_work(tasks, INTERFACE)
-    return LoopState(
-        INTERFACE.classes, list(work.urls), work.answers, Settings(), skipped=work.skipped
-    )
+from tests.label_config.examples import (
+    CLICK_MODE,
+    POLICY,
+    XYXY,
+    annotation,
+    choice,
+    question,
+    read,
+    rectangle,
+    state,
+    task,
+    work_box,
+    work_task,
+)
 
 
 @pytest.mark.parametrize(
@@ -82,8 +52,8 @@ def test_a_copied_project_still_finds_a_questions_image():
 
 
 def test_a_skip_is_no_answer_and_the_question_stays_open_for_others():
-    work = read_work([task(1), question(2, Kind.YES_NO, annotation(was_cancelled=True))], INTERFACE)
-    assert (work.answers, list(work.open_tasks), work.pending) == ([], [2], {})
+    work = read(task(1), question(2, Kind.YES_NO, annotation(was_cancelled=True)))
+    assert (work.answers, list(work.open), work.pending) == ([], [2], {})
 
 
 def test_ground_truth_wins_and_then_the_latest_edit():
@@ -117,13 +87,12 @@ def test_boxes_that_share_an_id_all_count():
     [rectangle("cat", x=None), rectangle("cat", y=float("nan")), {"from_name": "label"}, 7],
 )
 def test_a_malformed_result_is_reported_and_teaches_nothing(result):
-    work = read_work([task(1, annotation(result)), task(2, data={"text": "no image"})], INTERFACE)
+    work = read(task(1, annotation(result)), task(2, data={"text": "no image"}))
     assert (work.answers, list(work.problems)) == ([], [1, 2])
 
 
 def test_image_states_stay_distinct_and_only_complete_images_are_exported():
     point = {"from_name": POINT_LABEL, "value": {"x": 10, "y": 20, "labels": ["dog"]}}
-    follow_up = own_data(Ask(Kind.BOXES, 7))
     now = state(
         task(1),
         task(2, annotation(rectangle("cat"))),
@@ -134,7 +103,7 @@ def test_image_states_stay_distinct_and_only_complete_images_are_exported():
         task(7, annotation(*CLICK_MODE, point)),
         task(8, annotation(rectangle("cat"), rectangle())),
         question(9, Kind.YES_NO, annotation(choice(YES_NO, "Yes"))),
-        task(10, annotation(rectangle("dog")), data=follow_up),
+        work_task(10, Ask(Kind.BOXES, 7), annotation(*work_box(1))),
     )
     assert [now.state_of(i) for i in range(1, 8)] == [
         "partial",
@@ -176,31 +145,114 @@ def test_an_unusable_answer_to_a_question_does_not_cost_its_image_a_box_task():
         task(1, annotation(*CLICK_MODE, point)),
         task(2, annotation(*CLICK_MODE, point)),
         question(3, Kind.CLASS, annotation(choice(CLASS, "a removed class"))),
-        task(4, annotation(was_cancelled=True), data=own_data(Ask(Kind.BOXES, 2))),
+        work_task(4, Ask(Kind.BOXES, 2), annotation(was_cancelled=True)),
     )
-    assert needing_boxes(now) == [1]
-
-
-def test_clashing_categories_are_refused():
-    config = new_config(["cat", "dog"]).replace("<Label ", '<Label category="1" ')
-    with pytest.raises(AskboxError, match="same category"):
-        categories(config)
+    assert now.sent_back == {2}
 
 
 def test_a_question_is_moot_once_its_image_is_boxed_or_gone():
     questions = [question(10 + i, Kind.YES_NO, source=i) for i in (1, 2, 3)]
-    work = read_work([task(1), task(2, annotation(rectangle("cat"))), *questions], INTERFACE)
-    assert [task for task, ask in work.pending.items() if work.is_moot(ask)] == [12, 13]
+    work = read(task(1), task(2, annotation(rectangle("cat"))), *questions)
+    assert work.moot_tasks(POLICY) == [12, 13]
+    assert work.moot_tasks("toa detector") == [11, 12, 13]
 
 
 @pytest.mark.parametrize(
     ("fields", "label"),
-    [({"updated_at": "1"}, 0), ({"updated_at": "3"}, 1), ({"ground_truth": True}, 1)],
+    [
+        ({"updated_at": "1"}, 0),
+        ({"updated_at": "3"}, 1),  # while the audit waited
+        ({"updated_at": "5"}, 1),
+        ({"ground_truth": True}, 1),
+    ],
 )
-def test_ground_truth_and_later_edits_overrule_an_audit(fields, label):
-    audit = own_data(Ask(Kind.BOXES, 1, (Box(XYXY, 1),), Purpose.AUDIT))
+def test_ground_truth_and_edits_in_the_users_project_overrule_an_audit(fields, label):
+    audit = Ask(Kind.BOXES, 1, (Box(XYXY, 1),), Purpose.AUDIT)
     now = state(
         task(1, annotation(rectangle("dog"), **fields)),
-        task(2, annotation(rectangle("cat"), updated_at="2"), data=audit),
+        work_task(2, audit, annotation(*work_box(0), updated_at="4"), created_at="2"),
     )
     assert [box.label for box in now.labels[1].drawn] == [label]
+
+
+def copy_of(*result, **fields):
+    return annotation(*result, import_id=copy_id(list(result)), updated_at="3", **fields)
+
+
+def boxed(*annotations, until="2"):
+    notes = Notes(copied=Copied(task=1, until=until))
+    return work_task(9, Ask(Kind.BOXES, 1), *annotations, notes=notes, created_at="1")
+
+
+COPY, DRAWN = copy_of(rectangle("cat")), annotation(*work_box(0), updated_at="2", lead_time=8)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "labels", "seconds"),
+    [
+        ([task(1, COPY), boxed(DRAWN)], [0], 8),
+        ([task(1, {**COPY, "result": [rectangle("dog")]}), boxed(DRAWN)], [1], 8),
+        ([task(1), boxed(DRAWN)], None, 8),  # someone deleted the copy
+        ([task(1), boxed(DRAWN, until="")], [0], 8),  # askbox did
+        ([task(1), boxed({**DRAWN, "updated_at": "4"})], [0], 8),  # and then boxed it again
+        ([task(1, COPY), boxed()], None, 0),  # someone deleted the original
+        ([task(1, COPY)], [0], 0),  # the work task is gone
+    ],
+)
+def test_a_copy_counts_once_and_follows_what_people_do(tasks, labels, seconds):
+    found = read(*tasks)
+    now = LoopState(["cat", "dog"], [1], found.answers, Settings(), overruled=found.overruled)
+    assert ([box.label for box in now.labels[1].drawn] if now.labels else None) == labels
+    assert now.seconds == seconds
+
+
+def files(**digests):
+    return {image_fingerprint(f"/{name[1:]}.jpg"): digest for name, digest in digests.items()}
+
+
+@pytest.mark.parametrize("in_work", [True, False])
+@pytest.mark.parametrize(
+    ("digests", "unreadable", "image"),
+    [
+        (files(_1="old", _2="other"), (), 1),
+        (files(_1="old", _2="old"), (), 1),
+        (files(_1="new", _2="other"), (), None),
+        (files(_1="other", _2="old"), (), 2),  # swapped
+        (files(_1="old", _2="old"), (1,), 2),  # moved
+        (files(_1="old"), (1,), 1),
+        ({}, (), 1),
+    ],
+)
+def test_an_answer_belongs_to_pixels(in_work, digests, unreadable, image):
+    given = annotation(*(work_box(0) if in_work else [rectangle("cat")]))
+    tasks = [task(1), task(2), work_task(9, Ask(Kind.BOXES, 1), given, digest="old")]
+    contents = Contents(digests, {version_of(given): "old"}, unreadable)
+    found = read(*(tasks if in_work else [task(1, given), task(2)]), contents=contents)
+    assert list(found.labels) == ([image] if image else [])
+    assert list(found.problems) == ([] if image == 1 else [1])
+
+
+def test_an_answer_is_set_aside_if_the_file_changed_while_its_task_waited():
+    given = annotation(*work_box(0))
+    contents = Contents(files(_1="other", _2="old"), {version_of(given): "other"})
+    waited = work_task(9, Ask(Kind.BOXES, 1), given, digest="old")
+    assert read(task(1), task(2), waited, contents=contents).labels == {}
+
+
+def test_a_follow_up_of_0_2_0_outlives_its_clicked_task():
+    marker = {
+        "format": 2,
+        "kind": "boxes",
+        "source_task": 1,
+        "source_image": image_fingerprint("/1.jpg"),
+    }
+    follow_up = task(5, annotation(rectangle("dog")), data={"image": "/1.jpg", "askbox": marker})
+    assert [box.label for box in read(follow_up).labels[5].drawn] == [1]
+    assert list(read(task(1), follow_up).labels) == [1]
+
+
+def test_a_click_without_a_class_never_exports_the_models_guess():
+    point = {"id": "p", "from_name": POINT, "value": {"x": 30, "y": 40, "width": 1}}
+    now = state(task(1), work_task(2, Ask(Kind.BOXES, 1), annotation(*CLICK_MODE, point)))
+    image = merged(now, 1, [Box(XYXY, 1, 0.9)])
+    assert (image.state, image.boxes) == ("partial", [])

@@ -1,4 +1,4 @@
-from unittest.mock import ANY
+import re
 
 import pytest
 from hypothesis import given
@@ -7,10 +7,15 @@ from label_studio_sdk.label_interface import LabelInterface
 
 from askbox.core.answers import Ask, Box, Kind
 from askbox.core.errors import AskboxError
-from askbox.label_config.interface import find, own_part, parse, read_interface
-from askbox.label_config.state import State, read_state
-from askbox.label_config.templates import categories, new_config, with_classes, wrap
+from askbox.label_config.classes import classes_of
+from askbox.label_config.copies import converted
+from askbox.label_config.interface import parse, read_interface
+from askbox.label_config.user_config import new_config
+from askbox.label_config.work_config import work_interface
+from askbox.label_config.work_project import config_for
+from askbox.questions.boxes import rectangle
 from askbox.questions.kinds import prediction_result, read_answers
+from askbox.questions.shapes import read_boxes
 from tests.detector.test_geometry import boxes
 
 THEIRS = """<View style="display:flex">
@@ -25,61 +30,43 @@ SEPARATE = """<View><Image name="i" value="$image"/><Rectangle name="r" toName="
 <Labels name="l" toName="i"><Label value="a"/><Label value="b"/></Labels></View>"""
 
 
-def category_ids(config):
-    return [number for number, _ in categories(config)]
-
-
 def interface_of(config):
     return read_interface(parse(config))
 
 
-def test_wrapping_keeps_their_names_and_writes_down_what_ours_would_shift():
-    wrapped = wrap(THEIRS, State())
-    interface = interface_of(wrapped)
-    assert (interface.image, interface.image_key, interface.box_control) == ("photo", "img", "tag")
-    assert interface.classes == ["zebra", "cat"]
-    assert "a note of their own" in wrapped
-    pinned = [
-        (t.get("hotkey"), t.get("category"))
-        for t in find(own_part(parse(wrapped)), "Label", "Choice")
-    ]
-    assert pinned == [("2", "2"), ("1", "1"), ("3", "0")]
+@given(st.lists(st.text("ab é猫<>&\"'-/{},", min_size=1), min_size=1, max_size=4, unique=True))
+def test_users_text_stays_text(names):
+    assert interface_of(new_config(names)).classes == names
 
 
-@pytest.mark.parametrize("config", [THEIRS, SEPARATE, "\ufeff" + THEIRS.replace("\n", "\r\n")])
-def test_wrapping_is_idempotent_and_reversible(config):
-    state = State().with_settings({"gamma": 0.5})
-    connected = wrap(config, state)
-    LabelInterface(connected).validate()
-    assert wrap(connected, state) == connected
-    assert read_state(parse(connected)) == state
-    disconnected = wrap(connected, State(connected=False))
-    assert own_part(parse(disconnected)).get("visibleWhen") is None
-    assert wrap(disconnected, state) == connected
-
-
-def test_a_tag_added_beside_our_views_is_kept():
-    edited = wrap(THEIRS, State()).removesuffix("</View>") + '<Header value="Mind the gap"/></View>'
-    assert [tag.get("value") for tag in find(own_part(parse(wrap(edited, State()))), "Header")] == [
-        "Mind the gap"
-    ]
-
-
-def test_a_new_class_reaches_every_template_and_shifts_no_id():
-    config = wrap(new_config(["dog", "cat"]), State())
-    grown = wrap(with_classes(config, ["ant"]), State())
-    assert (category_ids(config), category_ids(grown)) == ([1, 0], [1, 0, 2])
-    assert grown.count('value="ant"') == 3
+def test_a_control_that_the_user_took_out_stays_hidden_for_the_answers_that_use_it():
+    keys = ["zebra", "cat"]
+    first = config_for(7, parse(THEIRS), keys)
+    assert config_for(7, parse(THEIRS), keys, first) == first
+    without = parse(re.sub("<Choices.*</Choices>", "", THEIRS))
+    second = config_for(7, without, keys, first)
+    (kept,) = parse(second).findall(".//*[@name='quality']")
+    assert (kept.get("required"), kept.getparent().get("style")) == (None, "display:none")
+    assert config_for(7, without, keys, second) == second
+    assert config_for(7, parse(THEIRS), keys, second) == first
 
 
 @given(
-    st.lists(st.text("ab é猫<>&\"'-/{},", min_size=1), min_size=1, max_size=4, unique=True),
-    st.text("->a"),
+    st.lists(st.builds(Box, boxes(), st.integers(0, 1)), max_size=4, unique_by=lambda b: b.xyxy),
+    st.sampled_from([THEIRS, SEPARATE]),
 )
-def test_users_text_stays_text(names, old_version):
-    state = State(before={"model_version": old_version})
-    root = parse(wrap(new_config(names), state))
-    assert (read_interface(root).classes, read_state(root)) == (names, state)
+def test_a_copy_holds_the_boxes_in_the_users_controls_and_their_other_answers(drawn, config):
+    theirs = interface_of(config)
+    work = work_interface(theirs, ["first", "second"])
+    result = [item for i, box in enumerate(drawn) for item in rectangle(box, f"r{i}", work)]
+    shown = [box for box, _ in read_boxes(result, work)]
+    notes = [{"id": f"r{i}", "from_name": "quality", "value": {}} for i in range(len(drawn))]
+    ours = {"from_name": "askbox_mode", "value": {}}
+    copy = converted([*result, *notes, ours], shown[1:], work, theirs, {"quality"})
+    assert [box for box, _ in read_boxes(copy, theirs)] == shown[1:]
+    assert [item for item in copy if not item["value"]] == notes[1:] or shown[0].xyxy in {
+        box.xyxy for box in shown[1:]
+    }
 
 
 @pytest.mark.parametrize(
@@ -112,10 +99,7 @@ def test_predrawn_boxes_are_valid_and_read_back(drawn, config):
     interface = interface_of(config)
     result = prediction_result(Ask(Kind.BOXES, 1, tuple(drawn)), interface)
     prediction = {"result": result, "score": 0.5, "model_version": "v"}
-    assert (
-        LabelInterface(wrap(config, State())).validate_prediction(prediction, return_errors=True)
-        == []
-    )
+    assert LabelInterface(config).validate_prediction(prediction, return_errors=True) == []
     answer = read_answers(result, Ask(Kind.BOXES, 1), interface)[0]
     assert answer.predrawn == answer.accepted == len(drawn)
     for read, box in zip(answer.boxes, drawn, strict=True):
@@ -125,19 +109,13 @@ def test_predrawn_boxes_are_valid_and_read_back(drawn, config):
 @pytest.mark.parametrize("encoding", ["UTF-8", "ISO-8859-1", "windows-1252", "UTF-16"])
 def test_an_xml_declaration_does_not_garble_class_names(encoding):
     config = f'<?xml version="1.0" encoding="{encoding}"?>' + new_config(["café", "猫"])
-    assert interface_of(wrap(config, State())).classes == ["café", "猫"]
-
-
-def test_comments_around_the_config_are_kept():
-    wrapped = wrap(f"<!--one--><!--two-->{SEPARATE}<!--three-->", State())
-    assert [note.text for note in own_part(parse(wrapped))] == ["one", "two", ANY, "three"]
-    assert wrap(wrapped, State()) == wrapped
+    assert interface_of(config).classes == ["café", "猫"]
 
 
 @pytest.mark.parametrize("again", ['<Label value="a"/>', '<Label value="Also a" alias="a"/>'])
 def test_a_repeated_label_is_one_class(again):
     config = SEPARATE.replace("</Labels>", f"{again}</Labels>")
-    assert (interface_of(config).classes, category_ids(config)) == (["a", "b"], [0, 1])
+    assert classes_of(parse(config)).categories == [(0, "a"), (1, "b")]
 
 
 def test_a_point_under_the_same_labels_does_not_spoil_the_boxes():

@@ -1,0 +1,78 @@
+"""The images of the user's project, and finding the one that an answer was given on."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from askbox.label_config.marker import Marker, image_fingerprint
+from askbox.questions.results import Json
+
+NO_IMAGE = -1  # no task shows that picture any more
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What is known of the files behind the tasks' addresses, as content digests."""
+
+    digests: Mapping[str, str] = field(default_factory=dict)  # as last read, by image_fingerprint
+    stamps: Mapping[str, str] = field(default_factory=dict)  # as an annotation arrived, by version
+    unreadable: Collection[int] = ()  # images
+
+
+def version_of(annotation: Json) -> str:
+    return f"{annotation['id']} {annotation.get('updated_at')}"
+
+
+@dataclass
+class Pool:
+    """An image's id is that of the first task with its address."""
+
+    contents: Contents
+    urls: dict[int, str] = field(default_factory=dict)
+    data: dict[int, Json] = field(default_factory=dict)  # of that task
+    by_task: dict[int, int] = field(default_factory=dict)
+    unstamped: dict[str, int] = field(default_factory=dict)  # the image, by annotation version
+    _by_fingerprint: dict[str, int] = field(default_factory=dict)
+
+    def add(self, task: int, url: str, data: Json) -> None:
+        image = self.by_task[task] = self._by_fingerprint.setdefault(image_fingerprint(url), task)
+        self.urls.setdefault(image, url)
+        self.data.setdefault(image, data)
+
+    @cached_property
+    def digests(self) -> dict[int, str]:
+        """By image, where known."""
+        known = self.contents.digests
+        return {image: known[key] for key, image in self._by_fingerprint.items() if key in known}
+
+    def stamp_of(self, annotation: Json, image: int) -> str | None:
+        """The digest of the image's file as the annotation arrived. A lack of it is noted."""
+        stamp = self.contents.stamps.get(version_of(annotation))
+        if stamp is None and not annotation.get("was_cancelled"):
+            self.unstamped[version_of(annotation)] = image
+        return stamp
+
+    def sources_of(self, marker: Marker) -> list[int]:
+        """The images that have the address, or the task, that a task of ours was made from."""
+        found = self._by_fingerprint.get(marker.source_image), self.by_task.get(marker.source_task)
+        return [image for image in found if image is not None]
+
+    def locate(self, sources: list[int], digest: str | None) -> int:
+        """The image with this content: one of the sources if possible, and a readable one."""
+        if digest is None:
+            return sources[0] if sources else NO_IMAGE
+        unreadable = self.contents.unreadable
+        own = [image for image in sources if self.digests.get(image) == digest]
+        unread = [image for image in sources if image not in self.digests]
+        if own and own[0] not in unreadable:
+            return own[0]
+        candidates = [*own, *unread, *self._by_digest.get(digest, ())]
+        return min(candidates, key=lambda image: image in unreadable, default=NO_IMAGE)
+
+    @cached_property
+    def _by_digest(self) -> dict[str, list[int]]:
+        images = defaultdict(list)
+        for image, digest in self.digests.items():
+            images[digest].append(image)
+        return images
