@@ -190,7 +190,7 @@ def test_an_export_takes_linear_work(source, tmp_path, form):
     def calls(count):
         source(*[CAT] * count)
         with cProfile.Profile() as profile:
-            found = read_export_file(tmp_path / "tasks.json", tmp_path / "photos")
+            found = read_export_files([tmp_path / "tasks.json"], tmp_path / "photos")
             assert write_dataset(found, tmp_path / str(count), Choices(form)).images == count
         return sum(entry.callcount for entry in profile.getstats())
 

@@ -92,11 +92,11 @@ def s3_server(folder, port):
             return True
 
     with subprocess.Popen(
-        [*command, "--auth-key", "id,secret"], stderr=subprocess.DEVNULL
+        [*command, "--auth-key", "accesskey,secretkey"], stderr=subprocess.DEVNULL
     ) as process:
         try:
             eventually(answers, "the S3 server")
-            keys = {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+            keys = {"aws_access_key_id": "accesskey", "aws_secret_access_key": "secretkey"}
             yield {"s3_endpoint": f"http://127.0.0.1:{port}", "region_name": "local", **keys}
         finally:
             process.kill()

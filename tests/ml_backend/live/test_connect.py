@@ -71,7 +71,16 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
         editor.page.get_by_text("sharp").click()
         editor.submit()
         person.submit(editor.served)
-    askbox("settings", work, "teach_objects=5", "policy=toa", "round_minutes=0.1", "grid=false")
+    askbox(
+        "settings",
+        work,
+        "teach_objects=5",
+        "policy=toa",
+        "round_minutes=0.1",
+        "grid=false",
+        "segmenter=off",
+        "mirror=false",
+    )
     askbox("train", project.id)
     (copy, _) = (each for i, (each,) in annotations(project).items() if i not in before[2])
     assert (
