@@ -4,6 +4,7 @@ from lxml import etree
 from lxml.builder import E
 
 from askbox.label_config.interface import Element, find
+from askbox.label_config.templates import COLOURS
 from askbox.questions import boxes, class_picker, page
 from askbox.questions.interface import Interface
 
@@ -19,6 +20,15 @@ def pin_hotkeys(theirs: Element) -> None:
     keyless = (tag for tag in find(theirs, "Label", "Choice") if not tag.get("hotkey"))
     for tag, key in zip(keyless, free, strict=False):
         tag.set("hotkey", key)
+
+
+def colour_labels(theirs: Element) -> None:
+    """Gives strong colours to the first labels that have none. The editor's own are pale."""
+    labels = [{name.lower(): text for name, text in tag.items()} for tag in find(theirs, "Label")]
+    free = (c for c in COLOURS if all(label.get("background") != c for label in labels))
+    for tag, label in zip(find(theirs, "Label"), labels, strict=True):
+        if "background" not in label and (colour := next(free, None)):
+            tag.set("background", colour)
 
 
 def box_view(theirs: Element, own: Interface, work: Interface, shown: dict[str, str]) -> Element:

@@ -12,8 +12,8 @@ EXAMPLES = (
     ("No: misplaced", (52, 40, 62, 52)),
 )
 STYLE = """
-.askbox-examples { display: flex; flex-wrap: wrap; gap: 4px; margin: 10px 0 }
-.askbox-examples figure { width: 120px; margin: 0; text-align: center; font-size: 13px }
+.askbox-examples { display: flex; flex-wrap: wrap; gap: 4px; margin: 10px 0; zoom: 0.82 }
+.askbox-examples figure { width: 120px; margin: 0; text-align: center; font-size: 14px }
 .askbox-examples figure div { position: relative; height: 100px; background: #303030 }
 .askbox-examples i { position: absolute; background: #6fb1e8; border-radius: 50% }
 .askbox-examples b { position: absolute; box-sizing: border-box; border: 2px solid #ffe600 }

@@ -8,7 +8,7 @@ from lxml import etree
 from lxml.builder import E
 
 from askbox.core.answers import Ask
-from askbox.label_config.box_view import box_view, pin_hotkeys
+from askbox.label_config.box_view import box_view, colour_labels, pin_hotkeys
 from askbox.label_config.interface import Element, read_interface
 from askbox.questions import boxes, class_picker, clicks, crops, grid, page, pick_class, yes_no
 from askbox.questions.interface import Interface
@@ -32,6 +32,7 @@ def work_config(theirs: Element, keys: Sequence[str]) -> str:
     """The config for a user's config and class keys. The user's other tags show in box tasks."""
     theirs = deepcopy(theirs)
     pin_hotkeys(theirs)
+    colour_labels(theirs)
     own = read_interface(theirs)
     interface = work_interface(own, keys)
 

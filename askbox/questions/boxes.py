@@ -19,12 +19,19 @@ STROKE = "3"  # pixels
 PREDRAWN_ID = "askbox-{index}-of-{count}"  # a kept box then tells how many were offered
 PREDRAWN = re.compile(PREDRAWN_ID.format(index=r"\d+", count=r"(\d{1,5})"))
 
+# The class keys do nothing while Auto-Annotation's switches have the focus. Hiding one for an
+# instant after a click takes the focus away.
+STYLE = """
+.lsf-bottombar input[type=checkbox]:focus:not(:focus-visible, :active) { visibility: hidden }
+"""
+
 
 def template(interface: Interface) -> Element:
     """The heading and the tools. The class buttons and the image keep the user's layout."""
     verb = "Box" if len(interface.labels) == 1 else "Pick a class, then box"
     return E.View(
-        heading(f"{verb} every {every_class(interface)} tightly. Fix or delete any wrong box."),
+        E.Style(STYLE),
+        heading(f"{verb} every {every_class(interface)} tightly. Fix any wrong box."),
         # A smart Rectangle's boxes would count as prompts, which the editor deletes after use.
         E.Rectangle(name=BOX, toName=interface.image, strokeWidth=STROKE, smart="false"),
         E.KeyPoint(name=SMART_POINT, toName=interface.image, strokeWidth="6", smartOnly="true"),

@@ -53,6 +53,6 @@ def mosaic(tiles: Sequence[Image.Image]) -> Image.Image:
 
 
 def data_url(picture: Image.Image) -> str:
-    jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    webp = io.BytesIO()
+    picture.save(webp, "WEBP", quality=70, method=2)
+    return f"data:image/webp;base64,{base64.b64encode(webp.getvalue()).decode()}"

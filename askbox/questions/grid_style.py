@@ -38,7 +38,7 @@ _TILES = """
   background: rgba(0, 0, 0, 0.65) }
 .askbox-key { top: 1px; left: 1px; pointer-events: none }
 .askbox-unsure { top: 1px; right: 1px }
-.askbox-unsure label::after { content: "?" }
+.askbox-unsure label::after { content: "?"; line-height: 1 }
 .askbox-enlarge { bottom: 1px; right: 1px; cursor: zoom-in }
 .askbox-enlarge::after { content: "+" }
 """

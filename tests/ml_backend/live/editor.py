@@ -8,6 +8,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from askbox.core.answers import Kind
+from askbox.label_config.label_stream import stream_path
 
 SCREENSHOTS = Path(__file__).parents[3] / "screenshots"
 SHOWN_IMAGE = "Htx.annotationStore.selected?.objects.find(tag => tag.containerRef?.offsetParent)"
@@ -73,7 +74,7 @@ class Editor:
         self.served = None
 
     def open_stream(self, local, project_id):
-        self.opening(lambda: self.page.goto(f"{local.url}/projects/{project_id}/data?labeling=1"))
+        self.opening(lambda: self.page.goto(f"{local.url}/{stream_path(project_id)}"))
 
     def opening(self, action, wait_for_picture=True):
         """Does something that makes the editor fetch its next task, and waits until that shows."""

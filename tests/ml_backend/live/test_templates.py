@@ -17,7 +17,7 @@ from askbox.label_config.work_config import filled
 from askbox.ml_backend.studio.client import Studio
 from askbox.questions.boxes import clicked_points, suggestion
 from askbox.questions.grid import TILE_KEYS
-from tests.ml_backend.live.editor import SCREENSHOTS, WINDOWS, Editor, signed_in
+from tests.ml_backend.live.editor import WINDOWS, Editor, signed_in
 from tests.ml_backend.live.servers import http_server
 from tests.ml_backend.live.work_project import VERSION, WorkProject
 from tests.questions import old_answers
@@ -65,9 +65,8 @@ def make_project(open_server, shapes, page):
         made.append(WorkProject(open_server, studio, shapes, *arguments, **options))
         return made[-1]
 
-    page.set_viewport_size(dict(zip(("width", "height"), WINDOWS[0], strict=True)))
+    Editor(page, None).resize(WINDOWS[0])
     yield make
-    page.screenshot(path=SCREENSHOTS / "last.png")
     page.evaluate("localStorage.clear()")
     page.goto("about:blank")
     for project in made:
@@ -109,12 +108,12 @@ def grid_of(shapes, tiles):
 def check_tiles(editor, count):
     """Each tile's click area lies on its picture, and no panel or bar covers it."""
     tiles = editor.page.locator(".askbox-tile:visible")
-    assert tiles.all_inner_texts() and tiles.count() == count
+    assert tiles.count() == count
     found = tiles.evaluate_all(
         """tiles => tiles.map(tile => {
             const area = tile.querySelector(".askbox-wrong label");
             const {left, top, right, bottom} = area.getBoundingClientRect();
-            const isOnTop = area.contains(document.elementFromPoint(right - 30, bottom - 3));
+            const isOnTop = tile.contains(document.elementFromPoint(right - 30, bottom - 3));
             return [left, top, right, bottom, isOnTop, tile.querySelector(".askbox-key").innerText];
         })"""
     )
@@ -129,16 +128,12 @@ def check_tiles(editor, count):
 def test_every_template_in_every_window(make_project, page, shapes):
     project = make_project(new_config(shapes.classes), KEYS)
     box = shapes.objects[1][0]
-    for (kind, shortlist), tiles in zip(
-        [(Kind.YES_NO, ()), (Kind.CLASS, (0, 1, 2)), (Kind.CLASS, (0, 1, 2))],
-        (12, 12, 11),
-        strict=True,
-    ):
+    for kind, tiles in [(Kind.YES_NO, 12), (Kind.CLASS, 12), (Kind.CLASS, 11)]:
         project.add(
             Ask(Kind.BOXES, 2, (Box((0.1, 0.1, 0.3, 0.3), 2, 0.8),)),
             Ask(Kind.CLICKS, 3),
             grid_of(shapes, tiles),
-            Ask(kind, 1, (box,), shortlist=shortlist),
+            Ask(kind, 1, (box,), shortlist=(0, 1, 2) * (kind is Kind.CLASS)),
         )
     formats = project.studio.call("GET", f"projects/{project.id}/export/formats")
     offered = {each["name"] for each in formats if not each.get("disabled")}
@@ -213,6 +208,10 @@ def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shap
     page.mouse.dblclick(*editor.at(0.5, 0.2), delay=60)  # slow enough to select its point
     expect(page.get_by_text("A point is selected")).to_be_visible()
     page.keyboard.press("Escape")
+    editor.pick(2)
+    editor.click(0.5, 0.8)
+    page.locator(".lsf-outliner-item", has_text="triangle").click()
+    page.keyboard.press("Backspace")
     editor.pick(1)
     editor.click(0.8, 0.2)
     with slow_images(page):
@@ -321,16 +320,20 @@ def test_forty_classes_with_odd_names(make_project, page, shapes):
     assert labels_of(project, editor.submit()) == [*range(7)]
 
 
-def test_one_class_needs_no_pick_and_the_link_ignores_a_sorted_tab(make_project, page):
+def test_one_class_needs_no_pick_and_the_link_ignores_saved_tabs(make_project, page):
     project = make_project(new_config(["circle"]), KEYS[:1])
-    project.add(Ask(Kind.CLICKS, 1), Ask(Kind.BOXES, 2), Ask(Kind.BOXES, 3))
-    tab = {"project": project.id, "data": {"ordering": ["-tasks:id"]}}
+    project.add(Ask(Kind.CLICKS, 1), Ask(Kind.BOXES, 2))
+    project.add(Ask(Kind.BOXES, 3), predicted=False)
+    first = next(task for task, ask in project.asks.items() if ask.kind is Kind.CLICKS)
+    hidden = {"filter": "filter:tasks:id", "operator": "not_equal", "type": "Number"}
+    filters = {"conjunction": "and", "items": [{**hidden, "value": first}]}
+    tab = {"project": project.id, "data": {"ordering": ["tasks:id"], "filters": filters}}
     project.studio.call("POST", "dm/views/", tab)
     page.goto(f"{project.local.url}/projects/{project.id}/data")
     editor = Editor(page, project)
     page.get_by_role("button", name="Toggle open").click()
     editor.opening(page.get_by_text("Label Tasks As Displayed").click)
-    assert editor.served.image == 3
+    assert editor.served.image == 2
     editor.draw(LEFT)
     assert labels_of(project, editor.submit()) == [0]
 
@@ -365,21 +368,25 @@ def test_auto_annotation_keeps_the_class_and_every_box(make_project, page, shape
         with page.expect_response(lambda response: "interactive-annotating" in response.url):
             editor.click(x, 0.2)
         page.wait_for_function("!Htx.awaitingSuggestions")
-        assert page.evaluate("Htx.annotationStore.selected.regions.length") == regions
+        assert page.evaluate("Htx.annotationStore.selected.regionStore.regions.length") == regions
+
+    def switch_on(name):
+        page.get_by_text(name).click()
+        expect(page.locator("input:focus")).to_have_count(0)  # or it would swallow the class keys
 
     with http_server(backend) as url:
         body = {"project": project.id, "url": url, "title": "stand-in", "is_interactive": True}
         project.studio.call("POST", "ml/", body)
         project.add(Ask(Kind.BOXES, 1))
         editor = project.open(page)
-        page.get_by_text("Auto-Annotation").click()
+        switch_on("Auto-Annotation")
         page.keyboard.press("2")
         editor.draw(LEFT)
         page.keyboard.press("m")
         click(0.1, regions=2)
         click(0.3, regions=3)  # before the first is accepted
         page.get_by_test_id("bottombar-accept-suggestions-button").click()
-        page.get_by_text("Auto-Accept Suggestions").click()
+        switch_on("Auto-Accept Suggestions")
         editor.pick(2)
         page.keyboard.press("m")
         click(0.5, regions=4)

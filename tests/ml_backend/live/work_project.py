@@ -4,6 +4,7 @@ from PIL import Image
 
 from askbox.label_config.instructions import with_examples
 from askbox.label_config.interface import parse, read_interface
+from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.label_config.work_config import page_data, work_config, work_interface
 from askbox.ml_backend.service import folder
 from askbox.questions.kinds import prediction_result, read_answers
@@ -23,9 +24,8 @@ class WorkProject:
         fields = {
             "title": "work",
             "label_config": work_config(parse(config), keys),
-            "sampling": "Uncertainty sampling",
             "expert_instruction": with_examples(""),
-            "show_instruction": False,
+            **PROJECT_FIELDS,
         }
         self.id = studio.call("POST", "projects/", fields)["id"]
         self.link = folder.link_to(truth.files[1].parent, local.files)
@@ -47,7 +47,8 @@ class WorkProject:
                 "result": prediction_result(ask, self.interface),
             }
             tasks.append({"data": data, "predictions": [prediction] * predicted})
-        self.asks.update(zip(self.import_tasks(tasks), asks, strict=True))
+        ids = self.import_tasks(tasks[::-1])  # so that the order of ids is not the one wanted
+        self.asks.update(zip(ids, asks[::-1], strict=True))
         if predicted:
             self.studio.call("PATCH", f"projects/{self.id}/", {"model_version": VERSION})
 
