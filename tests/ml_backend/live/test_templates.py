@@ -343,7 +343,7 @@ def test_one_class_needs_no_pick_and_the_link_ignores_saved_tabs(make_project, p
     editor.click(0.2, 0.2)
     editor.click(0.7, 0.2)
     page.get_by_role("button", name="Instructions").click()
-    expect(page.locator(".askbox-box-0")).to_have_css("border-top-width", "2px")
+    expect(page.locator(".askbox-box-0")).to_have_css("border-top-color", "rgb(255, 230, 0)")
     editor.screenshot("instructions")
     page.keyboard.press("Escape")
     assert labels_of(project, editor.submit()) == [0, 0]
