@@ -15,6 +15,7 @@ from askbox.evaluation.stopping import NOISE
 from askbox.ml_backend.service import adoption
 from askbox.ml_backend.service.classes import class_questions, read_fate, settle_classes
 from askbox.ml_backend.service.doctor import examine
+from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import read_status
 
@@ -38,7 +39,7 @@ def connect(
     changes = adoption.connection_changes(project, backend_url)
     if not changes:
         say(f"Project {project.id} is connected. Nothing to change.")
-        say(f"Label at {project.label_stream}")
+        _say_where_to_label(project)
     elif dry_run:
         for change in changes:
             say(f"Would do: {change.summary}")
@@ -46,7 +47,15 @@ def connect(
         for summary in adoption.connect(project, backend_url):
             say(f"Done: {summary}")
         say(f"Project {project.id} is connected. Keep `askbox serve` running.")
-        say(f"Label at {project.label_stream}")
+        _say_where_to_label(project)
+
+
+def _say_where_to_label(project: Project) -> None:
+    say(f"Label at {project.label_stream}")
+    say(
+        f'In a team, press "Label All Tasks" in project {project.work["id"]} the first time, '
+        "which makes Label Studio keep two people off one task."
+    )
 
 
 def disconnect(project_id: ProjectId) -> None:

@@ -4,7 +4,7 @@ from lxml import etree
 from lxml.builder import E
 
 from askbox.label_config.interface import Element, find
-from askbox.label_config.templates import COLOURS
+from askbox.label_config.user_config import COLOURS
 from askbox.questions import boxes, class_picker, page
 from askbox.questions.interface import Interface
 

@@ -9,10 +9,9 @@ import zlib
 from collections.abc import Collection, Sequence
 
 from askbox.core.answers import Box
-from askbox.questions.boxes import rectangle
+from askbox.questions.boxes import marked_boxes, rectangle
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
-from askbox.questions.shapes import read_boxes
 
 COPY_TAG = 0xA5B0 << 32  # the high bits of an import_id; real ids never get there
 GEOMETRY = ("x", "y", "width", "height", "rotation")
@@ -45,7 +44,7 @@ def converted(
     A box that stays keeps its region's id and rotation, and so its answers to other tags. Only
     the results of `controls` come along.
     """
-    shapes = {box.xyxy: shape for box, shape in read_boxes(result, source)}
+    shapes = {box.xyxy: shape for box, shape in marked_boxes(result, source)}
     sizes = {key: each[key] for each in shapes.values() for key in SIZES if key in each}
     own, used = (source.box_control, source.label_control), set[str]()
     written: list[Json] = []
@@ -54,6 +53,12 @@ def converted(
         region = shape["id"] if shape.get("id") not in (None, *used) else f"added-{index}"
         used.add(region)
         if shape and shape.get("from_name") not in own:  # another tag's shape comes along as it is
+            if target.box_control != target.label_control:  # their Labels tag serves that shape too
+                label = rectangle(box, region, target)[-1]
+                value = {**shape["value"], "labels": label["value"]["labels"]}
+                written.append(
+                    shape | {"from_name": label["from_name"], "type": "labels", "value": value}
+                )
             used.add(shape.get("id", ""))
             continue
         geometry = {key: value for key, value in shape.get("value", {}).items() if key in GEOMETRY}

@@ -8,13 +8,13 @@ from lxml.builder import E
 from pydantic import BaseModel, ValidationError
 
 from askbox.core.errors import AskboxError
+from askbox.label_config.box_view import AUTOMATIC_HOTKEYS
 from askbox.label_config.classes import classes_of
 from askbox.label_config.interface import Element, as_text, find
 from askbox.label_config.state import State
 
 MARK = " askbox {"  # starts the comment that holds the state
 OWN_VIEW, ADDED_VIEW = "askbox-theirs", "askbox-ours"
-AUTOMATIC_HOTKEYS = "1234567890qwetasdfgzxcvbyiopjklnm"  # in the order that the editor deals them
 
 
 class LegacyState(BaseModel, frozen=True):
@@ -59,9 +59,10 @@ def unwrapped(config: Element) -> str:
     for tag in tags:  # ours were written last, after a hotkey
         if tag.keys()[-1:] == ["category"]:
             del tag.attrib["category"]
-    if all(tag.get("hotkey") == key for tag, key in zip(tags, AUTOMATIC_HOTKEYS, strict=False)):
-        for tag in tags[: len(AUTOMATIC_HOTKEYS)]:
-            del tag.attrib["hotkey"]
+    for tag, key in zip(tags, AUTOMATIC_HOTKEYS, strict=False):
+        if tag.get("hotkey") != key:  # from here on, the editor would deal other keys
+            break
+        del tag.attrib["hotkey"]
     own.tail = None
     return as_text(own)
 

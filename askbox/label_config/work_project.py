@@ -14,7 +14,6 @@ from askbox.questions.results import Json
 
 SIGN = " The work project of project {}. askbox writes this config: edit that project's. "
 MAX_TITLE = 50
-QUEUE_FIELDS = {"sampling": "Uncertainty sampling", "show_collab_predictions": True}
 RETIRED = "askbox-retired"  # the class of a hidden View
 
 

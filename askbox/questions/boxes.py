@@ -64,9 +64,7 @@ def prediction(ask: Ask, interface: Interface) -> list[Json]:
 
 def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:
     boxes, predrawn, accepted = [], 0, 0
-    if interface.box_control == BOX:
-        result = _own_boxes(result, interface)
-    for box, shape in read_boxes(result, interface):
+    for box, shape in marked_boxes(result, interface):
         boxes.append(box)
         if offered := PREDRAWN.fullmatch(str(shape.get("id"))):
             predrawn = int(offered[1])
@@ -77,19 +75,21 @@ def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | No
     return [answer]
 
 
-def _own_boxes(result: list[Json], interface: Interface) -> list[Json]:
-    """The results of the work project's box tool, less any label that names several classes.
+def marked_boxes(result: list[Json], interface: Interface) -> list[tuple[Box, Json]]:
+    """As `read_boxes`, less the slips that the work project's tools allow.
 
-    The selected class also lands on shapes from the user's other tools, which are not boxes.
+    There, a box with several classes has none. The selected class also lands on the shapes of the
+    user's other tools, where nobody meant it, and Auto-Annotation can leave its point behind.
     """
-    kept = []
-    for region in regions(result):
-        if BOX in region:
-            kept.append(region[BOX])
-            label = region.get(interface.label_control)
-            if label and class_picker.only_class(label, interface) is not None:
-                kept.append(label)
-    return kept
+    if interface.box_control != BOX:
+        return read_boxes(result, interface)
+    kept: list[Json] = []
+    for region in (each for each in regions(result) if SMART_POINT not in each):
+        label = region.pop(interface.label_control, None)
+        kept += region.values()
+        if label and BOX in region and class_picker.only_class(label, interface) is not None:
+            kept.append(label)
+    return read_boxes(kept, interface)
 
 
 def price(answer: Answer, costs: Costs) -> float:
@@ -134,11 +134,6 @@ def clicked_points(result: list[Json], interface: Interface) -> dict[str, Click]
     """
     points = clicks.read_points(result, SMART_POINT, interface.label_control, interface)
     return {str(point.get("id")): click for click, point in points}
-
-
-def clicked_point(result: list[Json], interface: Interface) -> Click | None:
-    """The latest of `clicked_points`."""
-    return next(reversed(clicked_points(result, interface).values()), None)
 
 
 def suggestion(box: Box, point_id: str, interface: Interface) -> list[Json]:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from askbox.core.answers import Ask, Box, Kind
 from askbox.label_config.interface import find, parse, read_interface
-from askbox.label_config.templates import new_config
+from askbox.label_config.user_config import new_config
 from askbox.label_config.work_config import BLANK, filled, page_data, work_config, work_interface
 
 NESTED = new_config(["cat", "dog"]).replace("$image", "$photo.url")

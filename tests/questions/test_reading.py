@@ -68,8 +68,6 @@ def test_auto_annotation_answers_every_point_once():
     ]
     found = boxes.clicked_points(result, WORK)
     assert {name: click.label for name, click in found.items()} == {"p": 1, "q": None}
-    assert boxes.clicked_point(result, WORK) == found["q"]
-    assert boxes.clicked_point([], WORK) is None
 
 
 def test_cannot_tell_outweighs_a_cross():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from askbox.core.errors import AskboxError
-from askbox.label_config.work_project import QUEUE_FIELDS
+from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.ml_backend.service import work_project
 from askbox.ml_backend.service.cleanup import delete_unanswered
 from askbox.ml_backend.service.copying import copy_answers
@@ -64,7 +64,7 @@ def connection_changes(project: Project, backend_url: str | None) -> list[Change
             summary = f"Rebuild the deleted work project, with the {count} answers known here"
         changes.append(Change(summary, partial(_make_work_project, project)))
     is_unranked = work is not None and (
-        any(work[name] != value for name, value in QUEUE_FIELDS.items())
+        any(work[name] != value for name, value in PROJECT_FIELDS.items())
         or (
             project.fields["task_number"] > project.fields["finished_task_number"]
             and not current_version(project)

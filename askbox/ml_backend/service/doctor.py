@@ -9,7 +9,7 @@ from functools import partial
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.detector.backbones.gpu import check_gpu
-from askbox.label_config.work_project import QUEUE_FIELDS
+from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.ml_backend.jobs.queue import JobQueue
 from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.discovery import connected_projects
@@ -106,7 +106,7 @@ def _config(project: Project) -> str:
 
 
 def _sampling(project: Project) -> str:
-    if any(project.work[name] != value for name, value in QUEUE_FIELDS.items()):
+    if any(project.work[name] != value for name, value in PROJECT_FIELDS.items()):
         raise AskboxError(f"Tasks are not served in askbox's order. {_reconnect(project)}")
     return "tasks follow askbox's order"
 

@@ -19,6 +19,7 @@ from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
 from askbox.label_config.classes import ClassTable, classes_of
 from askbox.label_config.interface import Element, parse, read_interface
+from askbox.label_config.label_stream import stream_path
 from askbox.label_config.legacy import LegacyState, own_config, read_legacy_state
 from askbox.label_config.pool import Contents
 from askbox.label_config.state import State
@@ -98,7 +99,7 @@ class Project:
     @property
     def label_stream(self) -> str:
         """The address at which annotators start."""
-        return f"{self.studio.url}projects/{self.work['id']}/data?labeling=1"
+        return f"{self.studio.url}{stream_path(self.work['id'])}"
 
     def connected_state(self) -> State:
         if self.state is None or not self.is_connected:

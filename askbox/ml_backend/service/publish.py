@@ -12,9 +12,9 @@ from PIL import Image
 from askbox.core.answers import Ask, Kind, Purpose
 from askbox.core.errors import UnreadableImage
 from askbox.core.progress import Track, silently
+from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.label_config.marker import Marker, Notes
 from askbox.label_config.work_config import page_data
-from askbox.label_config.work_project import QUEUE_FIELDS
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import (
     Queue,
@@ -137,7 +137,7 @@ def publish(
         body["predictions"] = [prediction(rank), *before]
     ids.update(zip(bodies, project.studio.import_tasks(work["id"], bodies.values()), strict=True))
     if ids:  # Label Studio accepts no version without predictions
-        project.update_work(model_version=str(version), **QUEUE_FIELDS)
+        project.update_work(model_version=str(version), **PROJECT_FIELDS)
     queue = Queue(
         version=project.work["model_version"] or "",
         classes=project.classes.keys,

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from askbox.label_config.classes import ClassTable
 from askbox.label_config.interface import data_keys
+from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.label_config.marker import KEY, Marker, Notes, read_marker, read_notes
 from askbox.label_config.reading import edited_at
 from askbox.label_config.work_config import BLANK, filled
-from askbox.label_config.work_project import QUEUE_FIELDS, SIGN, config_for, followed_fields
+from askbox.label_config.work_project import SIGN, config_for, followed_fields
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.sync import sync
 from askbox.questions.results import Json
@@ -36,7 +37,7 @@ def create(project: Project, carried: Iterable[Carried] = ()) -> int:
     if number is None:
         fields = {
             **followed_fields(project.fields),
-            **QUEUE_FIELDS,
+            **PROJECT_FIELDS,
             "description": f"Label here. The finished boxes appear in project {project.id}.",
             "label_config": config_for(project.id, project.config, project.classes.keys),
         }
@@ -65,8 +66,8 @@ def follow_fields(project: Project) -> None:
     """Passes on the user's edits of the instructions and the like, and restores the queue's."""
     wanted, last = followed_fields(project.fields), project.connected_state().copied_fields
     edited = {name: value for name, value in wanted.items() if last.get(name) != value}
-    fields = edited | QUEUE_FIELDS | {"expert_instruction": wanted["expert_instruction"]}
-    if edited or any(project.work[name] != value for name, value in QUEUE_FIELDS.items()):
+    fields = edited | PROJECT_FIELDS | {"expert_instruction": wanted["expert_instruction"]}
+    if edited or any(project.work[name] != value for name, value in PROJECT_FIELDS.items()):
         project.update_work(**fields)
         project.change_state(lambda state: state.changed(copied_fields=wanted))
 

@@ -19,6 +19,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
+from askbox.label_config.label_stream import LOCKING_FLAG
 from askbox.ml_backend.studio import guard
 
 HOST, EVERYWHERE = "127.0.0.1", "0.0.0.0"
@@ -106,6 +107,7 @@ def local_studio(
             env={
                 **os.environ,
                 **{f"LABEL_STUDIO_{name}": value for name, value in options.items()},
+                LOCKING_FLAG: "true",
                 "no_proxy": f"{HOST},{getproxies().get('no', '')}",  # for its calls to the backend
             },
             cwd=folder,

@@ -10,6 +10,7 @@ from label_studio_sdk import LabelStudio
 import askbox as api
 from askbox.core.answers import Ask, Kind
 from askbox.core.boxes import corners, match
+from askbox.label_config.label_stream import stream_path
 from askbox.ml_backend.service.copying import CLICKS_VERSION, copy_answers
 from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Version
@@ -55,7 +56,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     shown = askbox("connect", project.id).stdout
     connected, work = snapshot(project), status(project)["work_project"]
     assert connected[:3] == before[:3]
-    assert f"/projects/{work}/data?labeling=1" in shown
+    assert stream_path(work) in shown
     assert "Be brief" in project.work["expert_instruction"]
     assert "Nothing to change" in askbox("connect", work).stdout
     assert snapshot(project) == connected

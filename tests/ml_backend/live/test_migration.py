@@ -58,7 +58,9 @@ def submissions(project):
 
 
 def shape(config):
-    return [(tag.tag, dict(tag.attrib)) for tag in parse(config).iter(etree.Element)]
+    return [
+        (tag.tag, dict(tag.attrib) | {"hotkey": ""}) for tag in parse(config).iter(etree.Element)
+    ]
 
 
 def test_an_upgrade_that_is_cut_off_at_every_step_loses_nothing(
@@ -101,6 +103,7 @@ def test_an_upgrade_that_is_cut_off_at_every_step_loses_nothing(
 
     assert submissions(project) == before
     assert shape(project.fields["label_config"]) == shape(with_classes(THEIRS, ["arrow"]))
+    assert '<Label value="circle"/>' in project.fields["label_config"]
     for name in ("task_number", "sampling", "expert_instruction", "show_instruction"):
         assert project.fields[name] == original[name]
     assert project.fields["total_predictions_number"] == 0

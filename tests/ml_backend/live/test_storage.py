@@ -15,7 +15,9 @@ from tests.ml_backend.live.servers import http_server, s3_server
 def test_local_files_uploads_urls_and_buckets(site, shapes, tmp_path, monkeypatch):
     def public(request):
         return httpx.Response(
-            200, content=shapes.read(2), headers={"Access-Control-Allow-Origin": "*"}
+            200,
+            content=shapes.read(2),
+            headers={"Access-Control-Allow-Origin": "*", "Content-Type": "image/jpeg"},
         )
 
     url = site.enter_context(http_server(public))
