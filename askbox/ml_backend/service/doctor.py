@@ -99,7 +99,7 @@ def _redis(environment: Environment) -> str:
     return f"workers: {', '.join(workers)}"
 
 
-def _config(project: Project) -> str:
+def _classes(project: Project) -> str:
     if questions := class_questions(project):
         raise AskboxError(" ".join(questions))
     return f"{len(project.interface.classes)} classes"
@@ -176,7 +176,7 @@ def _reconnect(project: Project) -> str:
 
 
 PROJECT_CHECKS = {
-    "config": _config,
+    "classes": _classes,
     "sampling": _sampling,
     "model version": _model_version,
     "images": _images,

@@ -1,5 +1,6 @@
 """Small servers on loopback, beside Label Studio."""
 
+import shutil
 import socket
 import subprocess
 import threading
@@ -80,6 +81,14 @@ def redis_server(port):
             yield
         finally:
             process.kill()
+
+
+def has_s3_server():
+    command = ["rclone", "serve", "s3", "--help"]
+    return (
+        shutil.which("rclone")
+        and b"auth-key" in subprocess.run(command, capture_output=True).stdout
+    )
 
 
 @contextmanager

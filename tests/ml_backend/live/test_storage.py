@@ -8,10 +8,10 @@ import pytest
 from benchmarks.live_loop import free_port
 from tests.commands import askbox
 from tests.ml_backend.live.editor import open_editor
-from tests.ml_backend.live.servers import http_server, s3_server
+from tests.ml_backend.live.servers import has_s3_server, http_server, s3_server
 
 
-@pytest.mark.skipif(not shutil.which("rclone"), reason="needs rclone 1.65 or later as an S3 server")
+@pytest.mark.skipif(not has_s3_server(), reason="needs rclone 1.65 or later as an S3 server")
 def test_local_files_uploads_urls_and_buckets(site, shapes, tmp_path, monkeypatch):
     def public(request):
         return httpx.Response(
