@@ -232,9 +232,14 @@ class Project:
         checked = {*tasks.labels, *tasks.replaced, *tasks.annotated}
         self.reread(track(sorted(checked), "Checking images"))
         self.sync()
-        if self.tasks.replaced or self.tasks.labels.keys() & self.unreadable().keys():
-            # A picture may have moved behind another task's address.
-            self.reread(track(sorted(self.tasks.urls.keys() - checked), "Finding moved images"))
+        gone = self.tasks.labels.keys() & self.unreadable().keys()
+        if lost := sorted(gone | self.tasks.replaced.keys()):
+            # Their pictures may be behind other addresses. Known files are searched only once.
+            others = self.tasks.urls.keys() - checked
+            if lost == self.ledger.note("searched_for"):
+                others -= self.tasks.pool.digests.keys()
+            self.reread(track(sorted(others), "Finding moved images"))
+            self.ledger.set_note("searched_for", lost)
             self.sync()
 
     def loop_state(self, round_number: int = 0) -> LoopState:

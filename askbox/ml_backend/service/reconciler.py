@@ -47,6 +47,7 @@ class ProjectReconciler:
         self._fingerprint, self._changed_at = "", time.monotonic()
         self._retry_at = self._reported_at = 0.0
         self._class_questions: list[str] = []
+        self._copied_revision: object = None  # the latest that left nothing to copy
 
     def step(self) -> bool:
         """Returns whether features are still missing. Raises Timeout while a command is at work."""
@@ -70,7 +71,7 @@ class ProjectReconciler:
                 if problem := project.ledger.note("settings_error"):
                     project.log.warning("%s", problem)
             self._report_class_questions()
-            is_copying = copy_answers(project, COPIES_AT_ONCE) == COPIES_AT_ONCE
+            is_copying = self._copy_answers()
             close_moot_tasks(project)
             if needs_repair(project):
                 repair(project)
@@ -80,6 +81,14 @@ class ProjectReconciler:
         activity = f"Computing features ({waiting} to go)" if waiting else "Waiting for answers"
         report_activity(project, activity)
         return waiting > 0 or is_copying
+
+    def _copy_answers(self) -> bool:
+        """Returns whether more may be waiting."""
+        if (revision := self.project.revision) == self._copied_revision:
+            return False
+        count = copy_answers(self.project, COPIES_AT_ONCE)
+        self._copied_revision = None if count else revision
+        return count == COPIES_AT_ONCE
 
     def _report_class_questions(self) -> None:
         questions = class_questions(self.project)

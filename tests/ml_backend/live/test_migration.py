@@ -1,16 +1,10 @@
 """Upgrading a project that the released askbox 0.2.0, taken from git, has really made."""
 
-import io
 import json
-import os
-import subprocess
-import sys
-import tarfile
 from collections import Counter
 from pathlib import Path
 
 import httpx
-import pytest
 from lxml import etree
 
 from askbox.core.answers import Kind
@@ -22,20 +16,7 @@ from tests.commands import askbox, refusal
 from tests.ml_backend.live.servers import Relay, http_server
 from tests.ml_backend.live.support import annotations, download, exported, status
 from tests.ml_backend.live.test_connect import THEIRS
-
-RELEASE, ROOT = "8a3c73c", Path(__file__).parents[3]
-
-
-def run_old_askbox(folder, *arguments):
-    command = ["git", "-C", ROOT, "archive", RELEASE, "askbox", "benchmarks"]
-    archive = subprocess.run(command, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout's history lacks {RELEASE}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    script = Path(__file__).with_name("old_project.py")
-    environment = {**os.environ, "PYTHONPATH": str(folder)}
-    subprocess.run([sys.executable, script, *map(str, arguments)], env=environment, check=True)
+from tests.released import run_old_askbox
 
 
 def comparable(folder):
@@ -71,7 +52,8 @@ def test_an_upgrade_that_is_cut_off_at_every_step_loses_nothing(
     )
     original, pool = dict(project.fields), shapes.files[1].parents[1] / "pool.json"
     project.ledger.path.unlink()  # so that the ledger is one of 0.2.0 too
-    run_old_askbox(tmp_path / "old", project.id, pool, tmp_path / "0.2.0")
+    script = Path(__file__).with_name("old_project.py")
+    run_old_askbox(script, tmp_path / "old", project.id, pool, tmp_path / "0.2.0")
     before = submissions(project)
     assert {key[2][0] for key in before if key[2]} == set(Kind)
     assert len({key[0] for key in before}) == 2
