@@ -10,7 +10,6 @@ from PIL import Image, ImageDraw
 
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.files import write_atomically
-from askbox.core.images import decode, read_image_file
 from askbox.core.progress import Track
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats.coco import placed
@@ -37,7 +36,7 @@ def write_detections(
     problems = {}
     for name, file in track(_named_files(paths), "Detecting"):
         try:
-            picture = decode(read_image_file(file))
+            picture = detector.picture(file)
         except UnreadableImage as error:
             problems[file] = str(error)
             continue

@@ -109,7 +109,7 @@ class TrainedHeads:
         return replace(self, parts=replace(self.parts, model=model))
 
     def files(self, categories: Sequence[tuple[int, str]]) -> dict[str, bytes]:
-        return model_files(self.model, categories, self.store.networks)
+        return model_files(self.model, categories, self.store.networks, self.store.display_range)
 
     @cached_property
     def _fold_boxers(self) -> dict[int, tuple[ClickBoxer, set[int | None]]]:

@@ -9,12 +9,13 @@ from PIL import Image
 
 from askbox.core.answers import Xyxy
 from askbox.core.boxes import LIKELY, in_pixels
+from askbox.core.depth import ToEightBits, high_byte
 from askbox.core.environment import Environment
 from askbox.core.images import decode, read_image_file
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import compute_features
 from askbox.detector.model import Model
-from askbox.detector.storage import load_model
+from askbox.detector.storage import FIRST_WITH_DISPLAY_RANGE, load_model
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,16 @@ class Detection:
 
 
 class Detector:
-    def __init__(self, model: Model, categories: list[tuple[int, str]], networks: Networks) -> None:
+    def __init__(
+        self,
+        model: Model,
+        categories: list[tuple[int, str]],
+        networks: Networks,
+        to_8_bits: ToEightBits | None = None,
+    ) -> None:
         self.categories = categories
         self.classes = [name for _, name in categories]
-        self._model, self._networks = model, networks
+        self._model, self._networks, self._to_8_bits = model, networks, to_8_bits
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -38,15 +45,20 @@ class Detector:
         networks = Networks.named(
             chosen.get("askbox_encoder", card.encoder), chosen.get("askbox_proposer", card.proposer)
         )
-        return cls(model, card.categories, networks)
+        to_8_bits = card.display_range if card.format >= FIRST_WITH_DISPLAY_RANGE else high_byte
+        return cls(model, card.categories, networks, to_8_bits)
+
+    def picture(self, image: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
+        """The image as the model sees it: upright, in 8-bit RGB. Raises UnreadableImage."""
+        if not isinstance(image, bytes | Image.Image):
+            image = read_image_file(Path(image))
+        return decode(image, to_8_bits=self._to_8_bits)
 
     def detect(
         self, image: str | os.PathLike[str] | bytes | Image.Image, min_score: float = LIKELY
     ) -> list[Detection]:
         """The most confident first. Raises UnreadableImage."""
-        if not isinstance(image, bytes | Image.Image):
-            image = read_image_file(Path(image))
-        picture = decode(image)
+        picture = self.picture(image)
         feature_map = self._model.feature_map_of(
             compute_features(picture, self._networks, self._model.feature_config)
         )

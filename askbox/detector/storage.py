@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
+from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.detector.backbones.hub import device
@@ -15,7 +16,8 @@ from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig
 from askbox.detector.model import Model
 
-MODEL_FORMAT, OLDEST_FORMAT = 3, 2  # format 2 has no textures
+MODEL_FORMAT, OLDEST_FORMAT = 4, 2  # format 2 has no textures
+FIRST_WITH_DISPLAY_RANGE = 4  # format
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts
 
@@ -31,10 +33,14 @@ class Card(_Versioned, frozen=True):
     encoder: str
     proposer: str
     channels: int = Field(gt=0, le=8192)
+    display_range: DisplayRange | None = None  # of the project; None if it had no deep image
 
 
 def model_files(
-    model: Model, categories: Sequence[tuple[int, str]], networks: Networks
+    model: Model,
+    categories: Sequence[tuple[int, str]],
+    networks: Networks,
+    display_range: DisplayRange | None = None,
 ) -> dict[str, bytes]:
     weights = {
         _stored(name): tensor.cpu().contiguous() for name, tensor in model.state_dict().items()
@@ -46,6 +52,7 @@ def model_files(
         encoder=networks.encoder.name,
         proposer=networks.proposer.name,
         channels=model.channels,
+        display_range=display_range,
     )
     return {WEIGHTS: save(weights), CARD: card.model_dump_json(indent=2, by_alias=True).encode()}
 
@@ -73,14 +80,19 @@ def load_model(folder: Path) -> tuple[Model, Card]:
     return model.to(device()), card
 
 
-def usable_model(folder: Path | None, classes: list[str], networks: Networks) -> Model | None:
-    """None unless it loads, and was trained for these classes with this encoder."""
+def usable_model(
+    folder: Path | None,
+    classes: list[str],
+    networks: Networks,
+    display_range: DisplayRange | None = None,
+) -> Model | None:
+    """None unless it loads, and was trained for these classes with this encoder and range."""
     try:
         found = folder and _loaded(folder, (folder / CARD).stat().st_mtime_ns)
     except (AskboxError, FileNotFoundError):  # the next round replaces it
         return None
     if found and (found[1].classes, found[1].encoder) == (classes, networks.encoder.name):
-        return found[0]
+        return found[0] if found[1].display_range == display_range else None
     return None
 
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from askbox.core.depth import DisplayRange
 from askbox.core.environment import Environment
 from askbox.core.images import ImageSource, content_digest, decode
 from askbox.detector.backbones.hub import device
@@ -48,10 +49,17 @@ def compute_features(picture: Image.Image, networks: Networks, config: FeatureCo
 class FeatureStore:
     """The features of one project's images, in a cache folder that projects share."""
 
-    def __init__(self, folder: Path, networks: Networks, images: ImageSource) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        networks: Networks,
+        images: ImageSource,
+        display_range: DisplayRange | None = None,
+    ) -> None:
         self.folder = folder / f"v{CACHE_FORMAT}"
         self.networks = networks
         self.images = images
+        self.display_range = display_range
         self.max_bytes = 1e9 * Environment.load().askbox_cache_gb
 
     def has(self, image: int, config: FeatureConfig) -> bool:
@@ -116,8 +124,9 @@ class FeatureStore:
             return tensors
         content = read() if read else self.images.read(image)
         path = path_of(content_digest(content))
+        picture = partial(decode, content, to_8_bits=self.display_range)
         # Another image may have the same bytes.
-        if not (tensors := read_entry(path)) and (tensors := compute(decode(content))):
+        if not (tensors := read_entry(path)) and (tensors := compute(picture())):
             write_entry(path, tensors, self.max_bytes)
         return tensors
 
@@ -129,6 +138,7 @@ class FeatureStore:
         return self._path(self.networks.proposer.name, digest)
 
     def _path(self, network: str, name: str) -> Path:
+        network += f" {self.display_range}" if self.display_range else ""
         return self.folder / content_digest(network.encode())[:12] / f"{name}.safetensors"
 
 
