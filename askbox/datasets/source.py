@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from askbox.core.answers import Box, Provenance
+from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.core.images import ImageSource
 from askbox.selectors.state import LoopState
@@ -54,6 +55,7 @@ class Source:
     model: Path | None = None  # without one, a model is trained when it is needed
     digests: Mapping[int, str] = field(default_factory=dict)  # of the files that were labelled
     notices: Sequence[str] = ()  # what the user should know about the whole export
+    display_range: DisplayRange | None = None  # for deep images
 
 
 @dataclass(frozen=True)

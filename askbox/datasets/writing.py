@@ -178,6 +178,7 @@ class _Writer:
 
     def _picture(self, image: int) -> Picture:
         shown = self.source.urls[image] + self.source.digests.get(image, "")
+        shown += str(self.source.display_range or "")
         folder, origin = self.folder, content_digest(shown.encode())[:20]
         picture = folder.manifest.pictures.get(image)
         if picture and not (picture.origin == origin and folder.holds(picture)):
@@ -198,7 +199,9 @@ class _Writer:
         original = self.source.images.read(image)
         if self.source.digests.get(image) not in (None, content_digest(original)):
             raise UnreadableImage("its file has changed since it was labelled")
-        content, suffix, size_wh = portable(original, form is Format.VOC)
+        content, suffix, size_wh = portable(
+            original, form is Format.VOC, display_range=self.source.display_range
+        )
         if form is Format.YOLO and suffix == ".jpg":
             content = yolo.with_end_marker(content)
         check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))

@@ -1,7 +1,8 @@
 """The annotations that askbox writes into the user's project, and how it knows them again.
 
 A copy's `import_id` holds a checksum of its result. So a copy that anyone has edited shows as
-edited, on any machine and in any JSON export.
+edited, on any machine and in any JSON export. The same goes for an import, which is an annotation
+that came from a dataset.
 """
 
 import json
@@ -14,6 +15,8 @@ from askbox.questions.interface import Interface
 from askbox.questions.results import Json
 
 COPY_TAG = 0xA5B0 << 32  # the high bits of an import_id; real ids never get there
+IMPORT_TAG = 0xA5B1 << 32
+CHECKSUM_BITS = 0xFFFFFFFF
 GEOMETRY = ("x", "y", "width", "height", "rotation")
 SIZES = ("original_width", "original_height", "image_rotation")
 
@@ -28,8 +31,26 @@ def is_copy(annotation: Json) -> bool:
 
 
 def is_untouched_copy(annotation: Json) -> bool:
+    return is_copy(annotation) and _is_untouched(annotation)
+
+
+def import_id(result: list[Json]) -> int:
+    return IMPORT_TAG | copy_id(result) & CHECKSUM_BITS
+
+
+def is_import(annotation: Json) -> bool:
+    """Whether `askbox import` wrote it, whatever has happened to it since."""
+    return (annotation.get("import_id") or 0) >> 32 == IMPORT_TAG >> 32
+
+
+def is_untouched_import(annotation: Json) -> bool:
+    return is_import(annotation) and _is_untouched(annotation) and not annotation.get("lead_time")
+
+
+def _is_untouched(annotation: Json) -> bool:
     checksum = annotation.get("checksum") or copy_id(annotation["result"] or [])
-    return annotation.get("import_id") == checksum and not annotation.get("ground_truth")
+    is_same = annotation["import_id"] & CHECKSUM_BITS == checksum & CHECKSUM_BITS
+    return is_same and not annotation.get("ground_truth")
 
 
 def converted(

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from askbox.core.answers import Ask, Box, Kind, Purpose, Xyxy
+from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.label_config.classes import ClassTable
 from askbox.questions.results import Json
@@ -85,6 +86,7 @@ class Notes(BaseModel, frozen=True):
     """A work task's meta, which annotators never see."""
 
     classes: ClassTable | None = None  # when the task was made, for reading a JSON export
+    display_range: DisplayRange | None = None  # likewise
     copied: Copied | None = None
     # For a task that came from another project, since an import loses every time stamp:
     asked_at: str | None = None
@@ -107,6 +109,12 @@ def read_marker(data: Json) -> Marker | None:
         raise AskboxError(
             f"A question about task {marker['source_task']!r} has damaged data. Delete it."
         ) from error
+
+
+def imported_digest(task: Json) -> str | None:
+    """The digest of the dataset's file, on a task that `askbox import` made."""
+    mark = task["data"].get(KEY)
+    return mark.get("imported") if isinstance(mark, dict) else None
 
 
 def read_notes(task: Json) -> Notes:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, setting_name
 from askbox.label_config.classes import ClassTable
@@ -26,6 +27,7 @@ class State(BaseModel, frozen=True):
     extra_params: dict[Side, dict[str, Any]] = {}
     copied_fields: dict[str, Any] = {}  # of the user's project, as last given to the work project
     owner: str = ""  # the backend that runs the project
+    display_range: DisplayRange | None = None  # chosen when the first deep image is read
 
     @property
     def settings(self) -> Settings:

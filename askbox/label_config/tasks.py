@@ -9,7 +9,7 @@ from statistics import mean
 from askbox.core.answers import Answer, Ask, Kind, Purpose
 from askbox.core.labels import ImageLabels, merge_answers
 from askbox.label_config.classes import ClassTable
-from askbox.label_config.copies import is_copy, is_untouched_copy
+from askbox.label_config.copies import is_copy, is_import, is_untouched_copy
 from askbox.label_config.marker import (
     KEY,
     TASK_FORMAT,
@@ -17,6 +17,7 @@ from askbox.label_config.marker import (
     Notes,
     image_fingerprint,
     image_url,
+    imported_digest,
     read_marker,
     read_notes,
 )
@@ -192,8 +193,7 @@ def _read_users_task(read: ProjectTasks, task: Json, moved: set[tuple[int, str]]
             if not each.get("was_cancelled"):
                 read.annotated.add(image)
                 read.replaced |= {image: located} if located != image else {}
-    mark = task["data"].get(KEY)
-    is_imported = isinstance(mark, dict) and "imported" in mark
+    is_imported = imported_digest(task) is not None
     for located, annotations in by_image.items():
         ask = Ask(Kind.BOXES, located)
         for counted in _merge(read, task["id"], annotations, ask, Notes(), False, is_imported):
@@ -267,7 +267,8 @@ def _merge(
             read.submissions.append(submission)
             continue
         answers, problem = read.reader.read(each, ask, submission.time, in_work)
-        if is_copy(each) or (is_imported and not each.get("lead_time")):  # nobody drew these here
+        is_from_dataset = (is_imported or is_import(each)) and not each.get("lead_time")
+        if is_copy(each) or is_from_dataset:  # nobody drew these here
             answers = [answer and replace(answer, is_imported=True) for answer in answers]
         given.append((submission, answers))
         if problem:

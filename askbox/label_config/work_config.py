@@ -70,14 +70,14 @@ def filled(
     The source's other keys come along, since the user's tags demand them of every task. Hidden
     templates load their images too, so the image that a task does not show is a blank pixel.
     """
-    data = _replaced(source, interface.image_key, BLANK) if picture else source
+    data = with_value(source, interface.image_key, BLANK) if picture else source
     shown = {"picture": picture or BLANK, "prompt": prompt, "titles": list(titles)}
     return {**data, **{f"askbox_{name}": value for name, value in shown.items()}}
 
 
-def _replaced(data: Json, key: str, value: str) -> Json:
-    """The key may be a path, as in $photo.url."""
+def with_value(data: Json, key: str, value: str) -> Json:
+    """A copy of a task's data with one value replaced. The key may be a path, as in $photo.url."""
     first, _, rest = key.partition(".")
     if key in data or not rest:
         return {**data, key: value}
-    return {**data, first: _replaced(data.get(first) or {}, rest, value)}
+    return {**data, first: with_value(data.get(first) or {}, rest, value)}

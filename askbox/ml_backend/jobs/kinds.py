@@ -5,6 +5,7 @@ import time
 from pydantic import BaseModel, ConfigDict
 
 from askbox.core.answers import Ask, Box
+from askbox.core.depth import DisplayRange
 from askbox.core.environment import Environment, feature_folder
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.progress import Track
@@ -39,6 +40,7 @@ class Job(BaseModel):
     networks: tuple[str, str]
     urls: dict[int, str]
     digests: dict[str, str] = {}
+    display_range: DisplayRange | None = None
     work: Extraction | Round
 
 
@@ -73,7 +75,7 @@ class Executor:
                 "It differs from the backend in its version, ASKBOX_ENCODER or ASKBOX_PROPOSER."
             )
         images = TaskImages(self.studio, self.environment.image_hosts, job.urls, job.digests)
-        store = FeatureStore(feature_folder(), self.networks, images)
+        store = FeatureStore(feature_folder(), self.networks, images, job.display_range)
         if isinstance(job.work, Round):
             outcome = _round(job.work, store, track)
         else:

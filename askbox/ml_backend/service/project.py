@@ -12,9 +12,10 @@ import httpx
 from filelock import FileLock, Timeout
 from PIL import Image
 
+from askbox.core.depth import DisplayRange, is_deep
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.images import content_digest, decode
+from askbox.core.images import choose_display_range, content_digest, decode, needs_rendition
 from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
 from askbox.label_config.classes import ClassTable, classes_of
@@ -56,6 +57,7 @@ class Project:
         self.tasks: ProjectTasks = read_tasks([], self.interface, self.classes)
         self.revision: object = None  # changes whenever `tasks` does
         self._digests: dict[str, str] = {}
+        self.unshowable: set[str] = set()  # digests of reread files that need a rendition
 
     @property
     def folder(self) -> Path:
@@ -70,6 +72,20 @@ class Project:
     @property
     def classes(self) -> ClassTable:
         return self.state.classes if self.state else classes_of(self.config)
+
+    @property
+    def display_range(self) -> DisplayRange | None:
+        return self.state.display_range if self.state else None
+
+    def adopt_display_range(self, chosen: DisplayRange | None) -> None:
+        """Keeps it for good, unless the project has one."""
+
+        def adopted(state: State) -> State:
+            connected = self.state is not None and state.connected
+            return state.changed(display_range=state.display_range or chosen, connected=connected)
+
+        if chosen:
+            self.change_state(adopted)
 
     @property
     def is_connected(self) -> bool:
@@ -217,11 +233,19 @@ class Project:
     def reread(self, images: Iterable[int]) -> dict[int, str]:
         """Fetches the images, so that a changed file shows. Returns the readable ones' digests."""
         digests, reasons, source = {}, {}, self.images
+        deep: list[int] = []
         for image in images:
             try:
-                digests[image] = content_digest(source.read(image))
+                digests[image] = content_digest(content := source.read(image))
             except UnreadableImage as error:
                 reasons[image] = str(error)
+                continue
+            if needs_rendition(content):
+                self.unshowable.add(digests[image])
+                deep += [image] if is_deep(content) else []
+        if deep and not self.display_range:
+            pool = sorted(self.tasks.urls)
+            self.adopt_display_range(choose_display_range(source.read, pool, also=deep))
         self.report_unreadable(reasons, mended=digests)
         return digests
 
@@ -269,7 +293,7 @@ class Project:
         self._digests.update(digests)
 
     def picture(self, image: int) -> Image.Image:
-        return decode(self.images.read(image))
+        return decode(self.images.read(image), to_8_bits=self.display_range)
 
     def unreadable(self) -> dict[int, str]:
         """Why images could not be read, by task id."""
