@@ -24,9 +24,9 @@ class BoxMaker:
         assert source.images
         loop_state, networks = source.loop_state, Networks.of(Environment.load())
         self.labels = loop_state.labels
-        self.store = FeatureStore(feature_folder(), networks, source.images)
+        self.store = FeatureStore(feature_folder(), networks, source.images, source.display_range)
         self.segment = loop_state.settings.segmenter == "auto"
-        saved = usable_model(source.model, loop_state.classes, networks)
+        saved = usable_model(source.model, loop_state.classes, networks, source.display_range)
         self.model = saved or _trained(loop_state, self.store, track)
 
     def from_clicks(self, image: int) -> tuple[Box, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from askbox.core.errors import AskboxError
+from askbox.core.images import choose_display_range
 from askbox.core.settings import Settings
 from askbox.datasets.folder_images import FolderImages
 from askbox.datasets.inferred_interface import inferred_interface, refuse_lists, results_of
@@ -17,7 +18,14 @@ from askbox.label_config.classes import ClassTable, checked_categories
 from askbox.label_config.copies import copy_id
 from askbox.label_config.interface import Element, control_names, parse, read_interface
 from askbox.label_config.legacy import own_config
-from askbox.label_config.marker import KEY, TASK_FORMAT, image_url, read_marker, read_notes
+from askbox.label_config.marker import (
+    KEY,
+    TASK_FORMAT,
+    image_url,
+    imported_digest,
+    read_marker,
+    read_notes,
+)
 from askbox.label_config.tasks import ProjectTasks, read_tasks
 from askbox.questions.boxes import BOX
 from askbox.questions.interface import Interface
@@ -88,14 +96,22 @@ def read_export_files(
         refuse_lists(name, tasks)
         raise AskboxError(f"No task in {name} has an image under {interface.image_key!r}.")
     is_inline = all(url.lower().startswith("data:") for url in read.urls.values())
+    originals = {t["id"]: d for t in tasks if t["id"] in read.urls and (d := imported_digest(t))}
+    files = FolderImages(images, read.urls, originals) if images or is_inline else None
+    display_range = next(
+        filter(None, (task.notes.display_range for task in read.work.values())), None
+    )
+    if files and not display_range:
+        display_range = choose_display_range(files.read, sorted(read.urls))
     return Source(
         "a JSON file",
         LoopState(classes.keys, sorted(read.urls), read.answers, Settings()),
         [Category(*each) for each in checked_categories(classes)],
         read.urls,
         read.problems,
-        FolderImages(images, read.urls) if images or is_inline else None,
+        files,
         _sizes(read, interface),
+        display_range=display_range,
     )
 
 

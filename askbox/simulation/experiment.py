@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from askbox.core.answers import Ask, Kind
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
-from askbox.core.images import content_digest
+from askbox.core.images import choose_display_range, content_digest
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
 from askbox.detector.backbones.networks import Networks
@@ -100,7 +100,8 @@ class Experiment:
                     "Delete it, or choose another --out folder."
                 )
             images = SplitImages(self.pool, self.test)
-            learner = HeadLearner(FeatureStore(self.cache, self.networks, images))
+            display_range = choose_display_range(self.pool.read, sorted(self.pool.files))
+            learner = HeadLearner(FeatureStore(self.cache, self.networks, images, display_range))
             while run.stage:
                 run.steps += 1
                 stage, fitted = self._step(run, learner, track)

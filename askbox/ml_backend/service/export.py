@@ -41,6 +41,7 @@ def source_of(project: Project, verify: bool = False, track: Track = silently) -
         model=project.latest_model_folder(),
         digests={i: digest for i, digest in tasks.pool.digests.items() if i in loop_state.labels},
         notices=notices,
+        display_range=project.display_range,
     )
 
 

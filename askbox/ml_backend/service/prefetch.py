@@ -50,6 +50,7 @@ class Prefetcher:
             Job(
                 networks=networks.names,
                 urls={image: urls[image] for image in share},
+                display_range=project.display_range,
                 work=Extraction(feature_config=feature_config, seconds=JOB_SECONDS),
             )
             for share in filter(None, (head[n::shares] for n in range(shares)))
@@ -66,7 +67,12 @@ class Prefetcher:
 
     def _replan(self, store: FeatureStore, feature_config: FeatureConfig) -> None:
         project, loop_state = self.project, self.project.loop_state()
-        circumstances = len(project.tasks.urls), project.fields["model_version"], feature_config
+        circumstances = (
+            len(project.tasks.urls),
+            project.fields["model_version"],
+            feature_config,
+            project.display_range,
+        )
         if circumstances != self._planned_for:
             self.plan = images_to_prepare(loop_state, store, feature_config)
             self._planned_for = circumstances

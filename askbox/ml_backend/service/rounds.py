@@ -23,11 +23,13 @@ from askbox.selectors.observation import MIN_OBSERVED
 
 
 def feature_store(project: Project, networks: Networks) -> FeatureStore:
-    return FeatureStore(feature_folder(), networks, project.images)
+    return FeatureStore(feature_folder(), networks, project.images, project.display_range)
 
 
 def latest_model(project: Project, networks: Networks) -> Model | None:
-    return usable_model(project.latest_model_folder(), project.classes.keys, networks)
+    return usable_model(
+        project.latest_model_folder(), project.classes.keys, networks, project.display_range
+    )
 
 
 def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord:
@@ -54,6 +56,7 @@ def train_and_publish(
         networks=dispatcher.here.networks.names,
         urls=project.tasks.urls,
         digests=project.ledger.digests(),
+        display_range=project.display_range,
         work=Round(
             loop_state=loop_state,
             categories=project.classes.categories,
