@@ -19,6 +19,7 @@ from askbox.core.files import write_atomically
 from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service import folder as folders
 from askbox.ml_backend.service.adoption import connect
+from askbox.ml_backend.service.folder_search import NEW, find_link
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.links import is_link
 from askbox.ml_backend.studio.process import EVERYWHERE, HOST, local_studio
@@ -66,12 +67,21 @@ def up(
             show_default="askbox-studio in your data folder",
         ),
     ] = None,
+    chosen: Annotated[
+        str | None,
+        typer.Option("--project", help=f"For a moved folder: its project's number, or {NEW}."),
+    ] = None,
+    restore: Annotated[
+        bool, typer.Option("--restore-deleted", help="Add images whose tasks were deleted again.")
+    ] = False,
 ) -> None:
     """Start a local Label Studio, the backend and a project, ready to label."""
     if sample == (folder is not None):
         raise AskboxError(
             "Give a folder of images, as in `askbox up photos --labels cat,dog`, or --sample."
         )
+    if chosen is not None and chosen != NEW and not chosen.isdecimal():
+        raise AskboxError(f"--project takes a project's number or {NEW}, not {chosen!r}.")
     studio_dir = (
         (studio_dir or Path(platformdirs.user_data_dir("askbox-studio"))).expanduser().absolute()
     )
@@ -82,8 +92,8 @@ def up(
         folder, classes = studio_dir / "sample" / "images", generated.CLASSES
         if not (studio_dir / "sample" / "shapes.json").exists():
             generated.write_sample(studio_dir / "sample", "shapes", SAMPLE_IMAGES)
-    files, link = folders.image_files(folder), folders.link_to(folder, studio_dir / "files")
-    if not classes and not is_link(link):
+    files = folders.image_files(folder)
+    if not classes and not any(map(is_link, (studio_dir / "files").glob("*"))):
         raise AskboxError(folders.NO_CLASSES)
     new_config(classes)  # refuses a bad class name before the long start
 
@@ -104,9 +114,12 @@ def up(
         write_atomically(home() / "env", saved.encode(), private=True)
 
         studio = Studio.from_environment(environment)
+        link = find_link(studio, environment, folder, files, local.files, chosen, track)
+        place = link.resolve() if is_link(link) else folder.resolve()
         project = folders.open_project(studio, environment, folder, link, classes)
-        for path, reason in folders.import_new(project, link, files, track).items():
-            warn(f"Skipped {folder / path}: {reason}")
+        if place != folder.resolve():
+            say(f"Resuming project {project.id}, whose folder was at {place}.")
+        _report(folder, folders.import_new(project, link, files, track, restore))
         backend_url = running.enter_context(
             running_backend(listen(HOST, 0, environment), studio, environment, loaded)
         )
@@ -123,6 +136,22 @@ def up(
         say(f"Your labels are kept in {local.folder}.")
         say("Press Ctrl-C to stop; the same command resumes.")
         _wait(local.check_running)
+
+
+def _report(folder: Path, changes: folders.FolderChanges) -> None:
+    for sentence in folders.passed_over(folder):
+        warn(sentence)
+    for path, reason in changes.skipped.items():
+        warn(f"Skipped {folder / path}: {reason}")
+    if changes.stacks:
+        warn(f"Only the first page is used of {folders.counted(changes.stacks, 'TIFF file')}")
+    if changes.missing:
+        warn(f"The folder no longer holds {folders.counted(changes.missing, 'image')}")
+    if changes.moved:
+        say(f"Tasks followed {folders.counted(list(changes.moved.values()), 'moved image')}")
+    if changes.deleted:
+        deleted = folders.counted(changes.deleted, "deleted image")
+        say(f"Left out {deleted} --restore-deleted brings them back.")
 
 
 def _wait(check: Callable[[], None] = lambda: None) -> None:

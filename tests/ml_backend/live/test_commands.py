@@ -25,11 +25,13 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         shutil.copy(shapes.files[image], photos / "a & b#1")
     shutil.copy(shapes.files[4], photos / "猫+1%.JPG")
     (photos / "broken.png").write_text("not a picture")
+    (photos / "phone.HEIC").touch()
     port = free_port()
     command = ("up", photos, "--port", port, "--studio-dir", fresh_studio_dir())
 
     with running(*command, "--labels", " circle, square,triangle,", until="Ctrl-C") as output:
         assert re.search(r"Skipped .*broken.png: not an image", output)
+        assert "Passed over 1 .heic file: phone.HEIC." in output
         assert re.search(r"Password: \S{12}", output)
         assert stat.S_IMODE((home / "env").stat().st_mode) == 0o600
         environment = Environment.load()
@@ -47,7 +49,9 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         socket.create_connection(("127.0.0.1", port))
 
     shutil.copy(shapes.files[5], photos)
+    command = ("up", photos.rename(tmp_path / "moved"), *command[2:])
     with running(*command, "--host", "localhost", until="Ctrl-C") as output:
+        assert "Resuming project 1" in output
         invitation = re.search(r"Colleagues join at (\S+)", output)[1]
         assert (sign_up(invitation.partition("?")[0]), bool(sign_up(invitation))) == (None, True)
         resumed = status(project)
