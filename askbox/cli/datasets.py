@@ -92,7 +92,7 @@ def import_(
     ] = None,
     images: Images = None,
 ) -> None:
-    """Add a dataset to a project, as new tasks with their boxes."""
+    """Add a dataset's images and boxes to a project."""
     with open_dataset(dataset, form, images) as found:
         done = import_dataset(open_project(project_id), found, track)
     for name, problem in done.problems.items():
@@ -102,8 +102,10 @@ def import_(
     say(f"Imported {done.images} images with {done.boxes} boxes.")
     if done.unlabelled:
         say(f"{done.unlabelled} of them have no complete labels, and wait as ordinary tasks.")
+    if done.predicted:
+        say(f"{done.predicted} of those have a model's boxes, for annotators to check.")
     if done.present:
-        say(f"{done.present} images had been imported before.")
+        say(f"The project already had {done.present} images; {done.updated} got new boxes.")
 
 
 def _summarise(done: Exported, out: Path) -> None:
