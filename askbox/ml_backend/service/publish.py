@@ -5,6 +5,7 @@ give the templates. Nothing is ever deleted here, since that would make an open 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from PIL import Image
@@ -15,6 +16,7 @@ from askbox.core.progress import Track, silently
 from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.label_config.marker import Marker, Notes
 from askbox.label_config.work_config import page_data
+from askbox.ml_backend.service.imported_labels import imported_boxes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import (
     Queue,
@@ -23,7 +25,8 @@ from askbox.ml_backend.service.queue import (
     latest_version,
     published_versions,
 )
-from askbox.ml_backend.service.work_project import source_data, task_body
+from askbox.ml_backend.service.renditions import shown_data
+from askbox.ml_backend.service.work_project import task_body
 from askbox.questions.grid import in_grids
 from askbox.questions.kinds import prediction_result
 from askbox.questions.results import Json
@@ -118,6 +121,18 @@ def publish(
         *((number, task.ask) for number, task in tasks.open.items() if task.is_touched),
     ]
 
+    bare = {
+        rank: ask
+        for rank, (task, ask) in enumerate(order)
+        if ask.kind is Kind.BOXES
+        and is_first_pass(ask)
+        and not ask.boxes
+        and task not in tasks.pending
+    }
+    imported = imported_boxes(project, {ask.image for ask in bare.values()})
+    for rank, ask in bare.items():
+        order[rank] = order[rank][0], replace(ask, boxes=imported.get(ask.image, ()))
+
     def prediction(rank: int, name: object = version, score: float | None = None) -> Json:
         return {
             "model_version": str(name),
@@ -168,11 +183,13 @@ def _new_tasks(
         if shown - digests.keys() or (shown & changed and any(p.boxes for p in ask.parts)):
             continue
         try:
-            data = page_data(ask, source_data(project, ask.image), picture, tasks.reader.work)
+            data = page_data(ask, shown_data(project, ask), picture, tasks.reader.work)
         except UnreadableImage as error:
             project.report_unreadable({ask.image: str(error)})
             continue
         marker = Marker.of(ask, project.classes.keys, tasks.urls, digests)
         stored = marker.stored(policy=policy, is_first_pass=is_first_pass)
-        bodies[rank] = task_body(data, stored, Notes(), project.classes)
+        bodies[rank] = task_body(
+            data, stored, Notes(display_range=project.display_range), project.classes
+        )
     return dict(sorted(bodies.items()))
