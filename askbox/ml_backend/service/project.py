@@ -167,8 +167,7 @@ class Project:
 
     def update_work(self, **fields: Any) -> None:
         assert self.work_fields
-        self.studio.call("PATCH", f"projects/{self.work_fields['id']}/", fields)
-        self.reload()
+        self.work_fields = self.studio.call("PATCH", f"projects/{self.work_fields['id']}/", fields)
 
     def change_state(self, change: Callable[[State], State]) -> None:
         with self.lock("state"):

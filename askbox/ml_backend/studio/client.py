@@ -245,8 +245,9 @@ def _check_kept(kept: int, sent: int, what: str) -> None:
 
 def _http_client() -> httpx.Client:
     """A client that skips proxies for loopback: they cannot reach it and must not see its token."""
-    direct = dict.fromkeys(f"all://{name}" for name in LOOPBACK_NAMES)
-    return httpx.Client(timeout=TIMEOUT, mounts=direct)
+    # On a reused connection, Label Studio's own server holds each reply back for 40 ms.
+    direct = httpx.HTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
+    return httpx.Client(timeout=TIMEOUT, mounts={f"all://{n}": direct for n in LOOPBACK_NAMES})
 
 
 @contextmanager
