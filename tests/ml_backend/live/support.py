@@ -66,9 +66,9 @@ def exported(source, folder, *options):
     }
 
 
-def download(studio, number, kind):
+def download(studio, number, kind, **options):
     """What Label Studio's Export button gives."""
-    return studio.send("GET", f"projects/{number}/export", exportType=kind).content
+    return studio.send("GET", f"projects/{number}/export", exportType=kind, **options).content
 
 
 def rounds(project):

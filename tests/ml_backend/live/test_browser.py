@@ -23,6 +23,7 @@ class Session:
     def __init__(self, editor, project):
         self.editor, self.project = editor, project
         self.seen = []
+        self.backend_paused = project.lock("queue")  # so that rounds come only on request
 
     def answer(self, screenshot=None):
         editor, served = self.editor, self.editor.served
@@ -51,11 +52,12 @@ class Session:
     def next_round(self, *settings):
         """Start Training, while a task is open in the browser; that task is then submitted."""
         project = self.project
-        with project.lock("queue"):  # so that no round is under way with the old settings
-            askbox("settings", project.id, *settings)
-            before = rounds(project)
-            project.studio.call("POST", f"ml/{backend_of(project)['id']}/train", {})
+        askbox("settings", project.id, *settings)
+        before = rounds(project)
+        project.studio.call("POST", f"ml/{backend_of(project)['id']}/train", {})
+        self.backend_paused.release()
         eventually(lambda: rounds(project) > before, "the round")
+        self.backend_paused.acquire()
         self.answer()
 
 
@@ -86,6 +88,7 @@ def test_one_stream_leads_through_every_template_and_both_switches(site, monkeyp
         "round_minutes=0.5",
         "delta=0",
         "grid=false",
+        "segmenter=off",
         "measure_costs=false",
         "gain_minutes=6000",
     )
@@ -98,7 +101,7 @@ def test_one_stream_leads_through_every_template_and_both_switches(site, monkeyp
             session.answer()
         assert [served.task for served in session.seen] == teaching_order[: len(session.seen)]
         eventually(lambda: rounds(project), "the first round, which nobody asked for")
-        askbox("settings", project.id, "round_minutes=600")  # from here, rounds come on request
+        session.backend_paused.acquire()
         session.answer()  # it has been open since before the round
 
         ranked = list(Queue.of(project).remaining(project))
@@ -140,5 +143,6 @@ def test_one_stream_leads_through_every_template_and_both_switches(site, monkeyp
         assert version_of(editor.served) == f"askbox-{rounds(project)}"
         session.answer("hard-switch")
 
+    session.backend_paused.release()
     assert {served.ask.kind for served in session.seen} == set(Kind)
     assert status(project)["queued"]["clicks"] == 0

@@ -112,7 +112,8 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     theirs, ours, images = tmp_path / "theirs.json", tmp_path / "work.json", shapes.files[1].parent
     both = exported([ours, theirs], tmp_path / "both", "--images", images)
     assert {n: each[0] for n, each in both.items()} == {n: each[0] for n, each in live.items()}
-    assert exported([theirs], tmp_path / "theirs", "--images", images) == drawn
+    (config := tmp_path / "config.xml").write_text(THEIRS)
+    assert exported([theirs], tmp_path / "theirs", "--images", images, "--config", config) == drawn
     alone = exported([ours], tmp_path / "work", "--images", images)
     assert sorted(state for state, _ in alone.values()) == ["boxed"] * 2 + ["clicked"] * 3
     assert all(drawn[n] == both[n] == alone.get(n, both[n]) for n in drawn)

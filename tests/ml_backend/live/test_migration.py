@@ -57,7 +57,9 @@ def test_an_upgrade_that_is_cut_off_at_every_step_loses_nothing(
     before = submissions(project)
     assert {key[2][0] for key in before if key[2]} == set(Kind)
     assert len({key[0] for key in before}) == 2
-    (tmp_path / "old.json").write_bytes(download(site.studio, project.id, "JSON"))
+    (tmp_path / "old.json").write_bytes(
+        download(site.studio, project.id, "JSON", download_all_tasks=True)
+    )
     Supervisor(site.studio, site.environment, site.networks).poll()
     assert f"askbox connect {project.id}" in project.ledger.note("last_error")
     assert "0.2.0" in refusal("train", project.id)
