@@ -103,9 +103,17 @@ def import_(
     if done.unlabelled:
         say(f"{done.unlabelled} of them have no complete labels, and wait as ordinary tasks.")
     if done.predicted:
-        say(f"{done.predicted} of those have a model's boxes, for annotators to check.")
+        say(f"{done.predicted} of those have predicted boxes, for annotators to check.")
     if done.present:
         say(f"The project already had {done.present} images; {done.updated} got new boxes.")
+    if done.kept:
+        say(f"{done.kept} of those keep boxes of other classes from an earlier import.")
+    if done.partial:
+        say(
+            f"{done.partial} imported images are partial: no dataset says whether they hold "
+            f"{' or '.join(done.unknown_classes)}. If they hold none, add that to their "
+            "dataset's classes and import it again."
+        )
 
 
 def _summarise(done: Exported, out: Path) -> None:

@@ -36,17 +36,20 @@ class DisplayRange(BaseModel, frozen=True):
 
     def __call__(self, pixels: Pixels) -> NDArray[np.uint8]:
         """Raises UnreadableImage where nothing of the picture would remain."""
-        scaled = np.nan_to_num(pixels.astype(np.float64), copy=False, nan=self.low)
-        scaled.clip(self.low, self.high, out=scaled)
-        scaled -= self.low
-        scaled *= 255 / (self.high - self.low)
-        mapped = scaled.round(out=scaled).astype(np.uint8)
-        if mapped.min() == mapped.max() and (own := _levels(pixels)):
+        own = _levels(pixels)
+        if own and not np.ptp(self._shades(np.array([own.low, own.high]))):
             raise UnreadableImage(
                 f"its values, {own.low:g} to {own.high:g}, would show as one shade in the "
                 f"project's display range of {self.low:g} to {self.high:g}"
             )
-        return mapped
+        return self._shades(pixels)
+
+    def _shades(self, pixels: Pixels) -> NDArray[np.uint8]:
+        scaled = np.nan_to_num(pixels.astype(np.float64), copy=False, nan=self.low)
+        scaled.clip(self.low, self.high, out=scaled)
+        scaled -= self.low
+        scaled *= 255 / (self.high - self.low)
+        return scaled.round(out=scaled).astype(np.uint8)
 
     @classmethod
     def of(cls, images: Iterable[Pixels]) -> Self | None:

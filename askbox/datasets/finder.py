@@ -2,13 +2,13 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePath, PurePosixPath
 from typing import NamedTuple, TypeVar
 
 from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.names import folded
 
 IMAGE_SUFFIXES = (
     ".jpg",
@@ -29,6 +29,11 @@ IMAGE_FOLDERS = ("images", "jpegimages")
 PARALLEL = (*IMAGE_FOLDERS, "labels", "annotations")  # these say nothing of which image is meant
 SPLIT = re.compile(r"(?:obj_)?(train|val|test)(?:ing|id|idation)?[\d_-]*(?:data|set)?")
 UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(?:-|__)(?=.)")  # Label Studio puts it before a file's name
+KIND_WORD = re.compile(  # in a folder's name, it tells the kind of its files and not their source
+    r"(?:image|img|jpe?g|jpegimage|png|tiff?|photo|picture|pic|frame|raw|original|file|data|dataset"
+    r"|label|annotation|annot|anno|ann|xml|txt|text|json|b?box|b?boxe|gt|export|output|obj"
+    r"|yolo|voc|coco|labelme)s?"
+)
 
 Key = TypeVar("Key")
 Trail = tuple[str, ...]  # a file's stem, and then its folders from the inside out
@@ -45,11 +50,6 @@ def files_under(folder: Path, suffixes: Collection[str] | None = None) -> list[P
         folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
         found += [Path(parent, name) for name in names if is_new and not name.startswith(".")]
     return sorted(path for path in found if suffixes is None or path.suffix.lower() in suffixes)
-
-
-def folded(text: str) -> str:
-    """The text without the differences that people do not see or mean: case, form and spacing."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def as_path(name: str) -> PurePath:
@@ -69,7 +69,9 @@ class _Match(NamedTuple):
 class Finder:
     """An index of files by the ends of their paths."""
 
-    def __init__(self, files: Iterable[Path]) -> None:
+    def __init__(self, files: Iterable[Path], root: Path | None = None) -> None:
+        """`root` is the folder that was searched. Its subfolders tell namesakes apart."""
+        self._root = root
         self._trails = {file: _trail(file) for file in files}
         self.folders = {folder for trail in self._trails.values() for folder in trail[1:]}
         self._by_trail: dict[tuple[str, Trail], list[Path]] = defaultdict(list)
@@ -84,11 +86,14 @@ class Finder:
         """Whether any file has this name's stem."""
         return (ANY_TYPE, (folded(name.stem),)) in self._by_trail
 
-    def assign(self, names: Mapping[Key, PurePath]) -> dict[Key, Path | str]:
+    def assign(
+        self, names: Mapping[Key, PurePath], start: Path | None = None
+    ) -> dict[Key, Path | str]:
         """For each key, its file or the reason why it has none.
 
         A name gets the file that shares most of its path's end. A dataset may have been moved, so
         the folders need not agree, unless there is a sign that the file is only a namesake.
+        `start` is the dataset's folder. A name that lies outside it comes from another machine.
         """
         trails = {key: _trail(name) for key, name in names.items()}
         prefixes = (UPLOAD_PREFIX.match(trail[0]) for trail in trails.values())
@@ -106,7 +111,11 @@ class Finder:
         claims = defaultdict(list)
         for key, (file, depth) in matches.items():
             trail = trails[key]
-            if depth and (depth < deepest[trail[1:]] or self._is_apart(trail, file, depth, named)):
+            if depth and (
+                depth < deepest[trail[1:]]
+                or self._is_apart(trail, file, depth, named)
+                or self._has_other_source(names[key], file, start)
+            ):
                 outcomes[key] = f"its image is missing, and {file} belongs to another folder"
             else:
                 claims[file].append((depth, key))
@@ -144,6 +153,36 @@ class Finder:
             return True
         ours, theirs = SPLIT.fullmatch(wanted[0]), SPLIT.fullmatch(found[0])
         return bool(ours and theirs and ours[1] != theirs[1])
+
+    def _has_other_source(self, name: PurePath, file: Path, start: Path | None) -> bool:
+        """Whether each of the two lies in a subfolder that the other does not, as day1 and day2."""
+        if self._root is None:
+            return False
+        found = _sources(file.parent.relative_to(self._root))
+        inner = name.parent.relative_to(start) if start and name.is_relative_to(start) else None
+        is_local = inner is not None and not any(p == ".." or ":" in p for p in inner.parts)
+        wanted = _sources(inner if inner is not None else name.parent)
+        extra, lacking = found - wanted, wanted - found
+        if not is_local:  # most of its folders mean nothing here, so only a numbered sibling tells
+            lacking &= _sources(PurePath(*telling_parts(name.parent)[-2:]))
+            return bool({*map(_unnumbered, extra)} & {*map(_unnumbered, lacking)})
+        splits = [{m[1] for m in map(SPLIT.fullmatch, each) if m} for each in (lacking, extra)]
+        if start and not (self._root.is_relative_to(start) or splits[1]):
+            splits[1] = splits[0]  # images that are kept elsewhere need not be sorted into splits
+        lacking -= splits[1]  # val2017 is a val
+        extra -= splits[0]
+        return bool(extra and lacking)
+
+
+def _sources(folder: PurePath) -> set[str]:
+    """The names in a folder's path, less the words that tell only the kind of its files."""
+    words = (re.findall(r"[^\W\d_]+|\d+", part) for part in telling_parts(folder))
+    names = ("".join(word for word in each if not KIND_WORD.fullmatch(word)) for each in words)
+    return {re.sub(r"^(train|val|test)(ing|id|idation|set)$", r"\1", n) for n in names if n}
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
 
 
 def _likeliest(name: PurePath, files: list[Path]) -> Path:

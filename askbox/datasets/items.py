@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from askbox.datasets.source import PREDICTED
 
 MAX_JSON_BYTES, MAX_LABEL_BYTES = 2_000_000_000, 10_000_000  # a whole dataset's, and one image's
 UNFINISHED = (ImageState.PARTIAL, PREDICTED)  # states in our own exports; they must not teach
+INCOMPLETE = "so the image is not fully labelled, and its other boxes are only predictions"
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ class Item:
     size_wh: tuple[float, float] | None = None  # as the labels state it
     in_fractions: bool = False  # instead of pixels
     predicted: Sequence[tuple[str, Xyxy, float]] = ()  # a model's boxes, with their scores
+    classes: Sequence[str] | None = None  # all that were looked for, if the format lists them
+    is_unfinished: bool = False  # something is marked on it that gives no box
 
     @classmethod
     def scored(
@@ -47,6 +50,11 @@ class Item:
             return cls(file, [(name, xyxy) for name, xyxy, _ in boxes], size_wh)
         predicted = [(name, xyxy, 1.0 if score is None else score) for name, xyxy, score in boxes]
         return cls(file, None, size_wh, predicted=predicted)
+
+    def unfinished(self) -> "Item":
+        """The image as an unlabelled one, whose boxes are kept as predictions."""
+        drawn = [(name, xyxy, 1.0) for name, xyxy in self.boxes or ()]
+        return replace(self, boxes=None, predicted=drawn or self.predicted, is_unfinished=True)
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """Reading one annotation, of either project, in terms of today's classes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from askbox.core.answers import Answer, Ask
+from askbox.core.names import folded
 from askbox.label_config.classes import FOREVER, ClassTable
+from askbox.label_config.import_note import ImportNote, read_import_note
 from askbox.label_config.marker import Notes
 from askbox.label_config.work_config import work_interface
 from askbox.questions.interface import Interface
@@ -42,6 +44,7 @@ class AnnotationReader:
     classes: ClassTable
     first_use: dict[int, str] = field(default_factory=dict)  # by label, in the user's project
     lost: set[str] = field(default_factory=set)  # names in answers that are no class now
+    renamed: dict[str, int] = field(default_factory=dict)  # labels, by their names in import notes
 
     @cached_property
     def work(self) -> Interface:
@@ -57,11 +60,24 @@ class AnnotationReader:
 
     def note_uses(self, annotation: Json) -> None:
         """A class that an annotation of the user's project uses was in its config by then."""
-        time = annotation.get("updated_at") or ""
+        time, note = annotation.get("updated_at") or "", read_import_note(annotation)
+        examples = {region: name for name, region in note.examples.items()} if note else {}
         for item, key in spelled_classes(annotation["result"] or []):
             for name in item["value"][key]:
                 if (label := self.label_of(name, time, in_work=False)) is not None:
                     self.first_use[label] = min(time, self.first_use.get(label, FOREVER))
+                    if examples and (earlier := examples.get(str(item.get("id")))):
+                        self.renamed[earlier] = label
+
+    def labels_named(self, names: Iterable[str], time: str) -> set[int]:
+        """The classes that an import note's names stand for. Some may have been added since."""
+        labels = set[int | None]()
+        for name in names:
+            if meant := self.classes.meant_by(name, time, is_key=False):
+                labels.add(self._labels.get(id(meant)))
+            else:
+                labels.add(self.renamed.get(name, self._folded.get(folded(name))))
+        return {label for label in labels if label is not None}
 
     def respelled(self, result: list[Json], time: str, in_work: bool) -> list[Json]:
         """With each class under its key, and without the shapes of classes that were removed."""
@@ -96,14 +112,14 @@ class AnnotationReader:
             return [None] * len(ask.parts), str(error)
         except (AttributeError, KeyError, TypeError) as error:
             return [None] * len(ask.parts), f"the annotation cannot be read ({error!r})"
-        seconds = annotation.get("lead_time") or 0
+        seconds, note = annotation.get("lead_time") or 0, read_import_note(annotation)
         answers = [
             each
             and replace(
                 each,
                 seconds=seconds / len(answers) if 0 < seconds < math.inf else None,
                 is_ground_truth=bool(annotation.get("ground_truth")),
-                unknown=() if ask.kind.is_question else self._unknown(each, time, in_work),
+                unknown=() if ask.kind.is_question else self._unknown(each, time, in_work, note),
             )
             for each in answers
         ]
@@ -111,9 +127,14 @@ class AnnotationReader:
             return answers, "the annotation does not answer the question"
         return answers, None
 
-    def _unknown(self, answer: Answer, time: str, in_work: bool) -> tuple[int, ...]:
-        """The classes that the annotator could not choose."""
+    def _unknown(
+        self, answer: Answer, time: str, in_work: bool, note: ImportNote | None
+    ) -> tuple[int, ...]:
+        """The classes that the annotator could not choose, or that no dataset looked for."""
         used = {each.label for each in answer.boxes} | {each.label for each in answer.clicks}
+        if note and not in_work:
+            known = used | self.labels_named(note.looked_for, time)
+            return tuple(label for label in self._labels.values() if label not in known)
         return tuple(
             label
             for label, each in enumerate(self.classes.current)
@@ -122,6 +143,11 @@ class AnnotationReader:
             and label not in used
             and (in_work or each.absent[0][0] or time < self.first_use.get(label, FOREVER))
         )
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        spelled = enumerate((each.title, *each.names) for each in self.classes.current)
+        return {folded(name): label for label, names in spelled for name in names}
 
     @cached_property
     def _labels(self) -> dict[int, int]:

@@ -8,7 +8,8 @@ from askbox.questions.clicks import POINT, POINT_LABEL
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json, Region, fraction, regions
 
-MAX_OVERHANG = 50  # percent of the image; a shape that reaches further out is in other units
+MAX_OVERHANG = 0.5  # of the image; a shape that reaches further out is in other units
+MIN_PIXELS = 0.999  # one pixel, less rounding; a box that is smaller both ways is in other units
 NOUNS = {  # by a key that tells a result's geometry; the first that is present counts
     "points": "polygon",
     "radiusX": "ellipse",
@@ -40,7 +41,7 @@ def read_boxes(result: list[Json], interface: Interface) -> list[tuple[Box, Json
             if noun == "point":
                 points.append((name, _numbers(shape["value"], "x", "y"), labels != [None]))
             else:
-                xyxy = _bounds(_outline(shape, noun))
+                xyxy = cut_to_image(_bounds(_outline(shape, noun)), _size(shape))
                 boxes += [(Box(xyxy, label), shape) for label in labels]
         except ValueError as error:
             raise ValueError(f"{name} {error}") from None
@@ -49,6 +50,23 @@ def read_boxes(result: list[Json], interface: Interface) -> list[tuple[Box, Json
         if not boxes or (has_class and not any(_holds(box.xyxy, x, y) for box, _ in boxes)):
             raise ValueError(f"{name} marks an object that has no box")
     return boxes
+
+
+def cut_to_image(xyxy: Xyxy, size_wh: tuple[float, float] | None) -> Xyxy:
+    """The part of a box, in fractions, that lies on an image of this size in pixels.
+
+    A box that cannot be meant as it stands raises ValueError with the end of a sentence.
+    """
+    if not (xyxy[0] < xyxy[2] and xyxy[1] < xyxy[3]):
+        raise ValueError("has no area")
+    x0, y0, x1, y1 = (min(max(value, 0.0), 1.0) for value in xyxy)
+    if x0 == x1 or y0 == y1:
+        raise ValueError("lies outside the image")
+    if min(xyxy) < -MAX_OVERHANG or max(xyxy) > 1 + MAX_OVERHANG:
+        raise ValueError("reaches far outside the image")
+    if size_wh and max((x1 - x0) * size_wh[0], (y1 - y0) * size_wh[1]) < MIN_PIXELS:
+        raise ValueError("is smaller than a pixel")
+    return x0, y0, x1, y1
 
 
 def _shape(region: Region, interface: Interface) -> Json | None:
@@ -109,16 +127,16 @@ def _outline(shape: Json, noun: str | None) -> Points:
 
 
 def _bounds(outline: Points) -> Xyxy:
-    """The upright box around the points, in fractions, cut to the image."""
-    xs, ys = [x for x, _ in outline], [y for _, y in outline]
-    if len(set(xs)) < 2 or len(set(ys)) < 2:
-        raise ValueError("has no area")
-    x0, y0, x1, y1 = map(fraction, (min(xs), min(ys), max(xs), max(ys)))
-    if x0 == x1 or y0 == y1:
-        raise ValueError("lies outside the image")
-    if min(xs + ys) < -MAX_OVERHANG or max(xs + ys) > 100 + MAX_OVERHANG:
-        raise ValueError("reaches far outside the image")
-    return x0, y0, x1, y1
+    """The upright box around the points, in fractions."""
+    xs, ys = [x / 100 for x, _ in outline], [y / 100 for _, y in outline]
+    return min(xs, default=0), min(ys, default=0), max(xs, default=0), max(ys, default=0)
+
+
+def _size(shape: Json) -> tuple[float, float] | None:
+    """The image's size, if the result states it. The editor writes 1 until the image has loaded."""
+    width, height = shape.get("original_width", 0), shape.get("original_height", 0)
+    is_known = all(isinstance(side, int | float) and side > 1 for side in (width, height))
+    return (width, height) if is_known else None
 
 
 def _holds(xyxy: Xyxy, x: float, y: float) -> bool:

@@ -99,6 +99,11 @@ def test_an_image_that_would_be_one_shade_is_refused():
     chosen = DisplayRange(low=300, high=500)
     with pytest.raises(UnreadableImage, match=r"0\.25 to 0\.5, would show as one shade"):
         decode(encoded(scene(0.25, 0.5, np.float32), ".tif"), to_8_bits=chosen)
+    for dead in (0, 400, np.nan):
+        bright = scene(30_000, 35_000, np.float32)
+        bright[3, 3] = bright[:, 30] = dead
+        with pytest.raises(UnreadableImage, match="30000 to 35000, would show as one shade"):
+            chosen(bright)
     assert range_of(blank := encoded(scene(7, 7))) is None
     assert shades(decode(blank, to_8_bits=chosen)) == (0, 0)
 

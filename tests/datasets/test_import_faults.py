@@ -86,6 +86,11 @@ def test_each_subfolder_keeps_its_own_classes(tmp_path, outer, own):
         ("data.yaml", "names: [cat]\ntrain: images/train", "other", False),
         ("data.yaml", "names: [cat]\ntrain: images/train", "other/train", False),
         ("data.yaml", "names: [cat]\ntrain: pets/train", "train2", False),
+        ("data.yaml", "names: [cat]\npath: /data/cars\ntrain: other/train/images", "train", False),
+        ("data.yaml", "names: [cat]\ntrain: other/train/images", "images", False),
+        ("data.yaml", "names: [cat]\npath: /data/cars\ntrain: train/images", "train", True),
+        ("data.yaml", "names: [cat]\npath: /data/cars\ntrain: train/images", "cars/train", True),
+        ("data.yaml", "names: [cat]\ntrain: /content/cars/train/images", "train", True),
         ("classes.txt", "cat", "other", False),
     ],
 )
@@ -142,6 +147,94 @@ def test_a_namesake_never_stands_in_for_a_missing_image(tmp_path, labels, own, o
     dataset = read_dataset(folder_of(tmp_path, labels | images))
     assert classes_by_image(dataset, tmp_path) == {f"{own}/1.jpg": ["cat"]}
     assert any("belongs to another folder" in why for why in dataset.problems.values())
+
+
+def yolo(name):
+    return {"classes.txt": "cat", name: TXT}
+
+
+@pytest.mark.parametrize(
+    ("labels", "image", "is_its"),
+    [
+        ({"x.json": coco("day1/1.jpg")}, "day2/1.jpg", False),
+        ({"x.json": coco("day/left/1.jpg")}, "night/left/1.jpg", False),
+        ({"x.json": coco("/home/ann/day1/1.jpg")}, "day2/1.jpg", False),
+        ({"annotations/instances_val2017.json": coco("1.jpg")}, "val2014/1.jpg", False),
+        (yolo("labels/day1/1.txt"), "images/day2/1.jpg", False),
+        (yolo("day_labels/1.txt"), "night_images/1.jpg", False),
+        ({"cam1/Annotations/1.xml": XML}, "cam2/JPEGImages/1.jpg", False),
+        ({"day/1.json": labelme()}, "night/1.jpg", False),
+        ({"x.json": coco("/home/ann/shots/1.jpg")}, "batch/1.jpg", True),
+        ({"x.json": coco("C:\\shots\\1.jpg")}, "batch/1.jpg", True),
+        ({"x.json": coco("../shots/1.jpg")}, "batch/1.jpg", True),
+        ({"x.json": coco("upload/3/0a1b2c3d-1.jpg")}, "batch/1.jpg", True),
+        ({"x.json": coco("old/day/1.jpg")}, "day/1.jpg", True),
+        ({"annotations/instances_val.json": coco("1.jpg")}, "val2017/1.jpg", True),
+        ({"train/train.json": coco("1.jpg")}, "train/1.jpg", True),
+        (yolo("day_labels/1.txt"), "day_images/1.jpg", True),
+        ({"cam1/xml/1.xml": XML}, "cam1/photos/1.jpg", True),
+    ],
+)
+def test_a_lone_namesake_in_another_subfolder_is_another_image(tmp_path, labels, image, is_its):
+    folder_of(tmp_path, labels | {image: ""})
+    if not is_its:
+        with pytest.raises(AskboxError, match="belongs to another folder"):
+            read_dataset(tmp_path)
+    (item,) = read_dataset(tmp_path, images=None if is_its else (tmp_path / image).parent).items
+    assert item.boxes is not None
+
+
+def test_images_that_are_kept_elsewhere_need_no_splits(tmp_path):
+    files = yolo("labels/train/1.txt") | {"labels/day/2.txt": TXT}
+    folder_of(tmp_path, {"pool/night/1.jpg": "", "pool/night/2.jpg": ""})
+    dataset = read_dataset(folder_of(tmp_path / "set", files), images=tmp_path / "pool")
+    assert classes_by_image(dataset, tmp_path) == {"pool/night/1.jpg": ["cat"]}
+
+
+def test_voc_objects_count_at_any_depth(tmp_path):
+    nested = XML.replace("<object>", "<objects><object>").replace(
+        "</object>", "</object></objects>"
+    )
+    folder_of(tmp_path, {"1.jpg": "", "1.xml": nested})
+    assert read_dataset(tmp_path).items[0].boxes == [("cat", (0, 10, 30.5, 40))]
+    with pytest.raises(AskboxError, match="the box is in no <object>"):
+        read_dataset(folder_of(tmp_path, {"1.xml": XML.replace("object>", "item>")}))
+
+
+def test_a_label_file_may_be_named_like_a_list(tmp_path):
+    files = {"classes.txt": "cat", "train.txt": "images/train.jpg\n", "val.txt": ""}
+    wanted = {"test": TXT, "train": TXT, "classes": TXT, "val": ""}
+    for name, text in wanted.items():
+        files |= {f"images/{name}.jpg": "", f"labels/{name}.txt": text}
+    dataset = read_dataset(folder_of(tmp_path, files))
+    assert {i.file.stem: len(i.boxes) for i in dataset.items} == dict.fromkeys(wanted, 1) | {
+        "val": 0
+    }
+    assert dataset.problems == {}
+
+
+@pytest.mark.parametrize("points", [".68 .68 .72 .72", ".68 .68 1 0 0 0", ".68 .68 2 .72 .72 2"])
+def test_key_points_are_not_taken_for_a_polygon(tmp_path, points):
+    folder_of(tmp_path, {"classes.txt": "cat", "1.jpg": "", "1.txt": f"0 .7 .7 .1 .1 {points}"})
+    with pytest.raises(AskboxError, match=r"1\.txt, line 1.*kpt_shape"):
+        read_dataset(tmp_path)
+    folder_of(tmp_path, {"data.yaml": "names: [cat]\nkpt_shape: [2, 2]"})
+    assert read_dataset(tmp_path).items[0].boxes == [
+        ("cat", pytest.approx((0.65, 0.65, 0.75, 0.75)))
+    ]
+
+
+def test_a_region_to_ignore_leaves_the_other_boxes_as_predictions(tmp_path):
+    box, corners = {"image_id": 0, "bbox": [0, 0, 5, 5]}, {"points": [[0, 0], [5, 5]]}
+    for name, text in {
+        "x.json": coco("1.jpg", annotations=[box, box | {"iscrowd": 1}]),
+        "1.json": labelme(corners | {"label": "cat"}, corners | {"label": "__ignore__"}),
+    }.items():
+        dataset = read_dataset(folder_of(tmp_path / name[0], {name: text, "1.jpg": ""}))
+        assert [(i.boxes, i.predicted) for i in dataset.items] == [
+            (None, [("cat", (0, 0, 5, 5), 1)])
+        ]
+        assert "not fully labelled" in "".join(dataset.problems.values())
 
 
 def test_another_splits_images_count_only_when_they_are_asked_for(tmp_path):

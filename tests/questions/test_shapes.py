@@ -56,6 +56,14 @@ def test_a_landmark_is_no_object():
     assert read(cat, eye, shape("keypoint", "cat", region="q", x=30, y=30)) == [(0, XYXY)]
 
 
+def test_a_thin_box_counts_and_so_does_a_small_one_on_an_image_of_unknown_size():
+    small = shape("rectangle", "cat", width=0.3, height=0.4)
+    assert read(shape("rectangle", "cat", width=0.3)) == [(0, (0.1, 0.2, 0.103, 0.6))]
+    assert read(small | {"original_width": 1, "original_height": 1}) == [
+        (0, (0.1, 0.2, 0.103, 0.204))
+    ]
+
+
 def test_a_box_that_hangs_over_the_edge_is_cut():
     assert read(shape("rectangle", "cat", x=-10, y=90)) == [(0, (0, 0.9, 0.3, 1))]
 
@@ -69,6 +77,7 @@ def test_a_box_that_hangs_over_the_edge_is_cut():
         ([shape("rectangle", "cat", width=2500)], "box r1 reaches far outside the image"),
         ([shape("rectangle", "cat", width=0)], "box r1 has no area"),
         ([{**shape("rectangle", rotation=30), "original_width": None}], "box r1 is rotated, but"),
+        ([shape("rectangle", "cat", width=0.3, height=0.4)], "box r1 is smaller than a pixel"),
         ([shape("polygon", "cat", points=[])], "polygon r1 has no area"),
         ([shape("ellipse", "cat", radiusY=None)], "ellipse r1 has no radiusY"),
         ([shape("brush", "cat")], "mask r1 cannot become a box"),

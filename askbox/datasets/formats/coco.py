@@ -13,8 +13,17 @@ from pydantic import BaseModel, Field, FiniteFloat
 from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
-from askbox.datasets.finder import SPLIT, Finder, as_path, files_under, folded
-from askbox.datasets.items import UNFINISHED, Dataset, Item, read_json, upright, validated
+from askbox.core.names import folded
+from askbox.datasets.finder import SPLIT, Finder, as_path, files_under
+from askbox.datasets.items import (
+    INCOMPLETE,
+    UNFINISHED,
+    Dataset,
+    Item,
+    read_json,
+    upright,
+    validated,
+)
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
 IMAGES = "images"
@@ -89,7 +98,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         files, root = [path], path.parent
     dataset = Dataset()
     around = root.parent if root.name.lower() == "annotations" else root
-    finder = Finder(dataset.images_under(images or around))
+    finder = Finder(dataset.images_under(images or around), images or around)
     documents = {file: read_coco(file) for file in files}
     names = {}
     for file, coco in documents.items():
@@ -99,7 +108,7 @@ def read(path: Path, images: Path | None) -> Dataset:
             names[file, image.id] = (
                 name if name.parent.parts[:1] == (folder.name,) else folder / name
             )
-    located = finder.assign(names)
+    located = finder.assign(names, around)
     for file, coco in documents.items():
         where = f" in {file.relative_to(root)}" if len(files) > 1 else ""
         _add(dataset, coco, {image.id: located[file, image.id] for image in coco.images}, where)
@@ -108,21 +117,22 @@ def read(path: Path, images: Path | None) -> Dataset:
 
 def _add(dataset: Dataset, coco: Coco, located: dict[int | str, Path | str], where: str) -> None:
     names = {category.id: category.name for category in coco.categories}
-    by_image = defaultdict(list)
+    by_image, classes = defaultdict(list), tuple(names.values())
     for each in coco.annotations:
         by_image[each.image_id].append(each)
     has_scores = any(each.score is not None for each in coco.annotations)
     for image in coco.images:
         own = by_image[image.id]
         boxes = [(names[a.category_id], a.xyxy, a.score) for a in own if not a.iscrowd]
-        if len(boxes) < len(own):
-            dataset.problems[image.file_name + where] = "its crowd regions are left out"
         if isinstance(file := located[image.id], str):
             dataset.problems[image.file_name + where] = f"skipped: {file}"
             continue
-        item = Item.scored(file, boxes, image.size_wh)
-        # An image is not empty if it holds a crowd, or if it was a model that found nothing.
-        if image.state in UNFINISHED or (not boxes and (own or has_scores)):
+        item = replace(Item.scored(file, boxes, image.size_wh), classes=classes)
+        if len(boxes) < len(own):
+            dataset.problems[image.file_name + where] = f"it has a crowd region, {INCOMPLETE}"
+            item = item.unfinished()
+        # An image is not empty if it was a model that found nothing.
+        if image.state in UNFINISHED or (not boxes and has_scores):
             item = replace(item, boxes=None)
         dataset.items.append(item)
 
@@ -132,7 +142,9 @@ def _folder(path: Path, finder: Finder, may_be_missing: bool) -> Path:
     stem = folded(path.stem)
     ends = (stem[word.start() :] for word in re.finditer(r"[^\W_]+", stem))
     own = (e for e in ends if e in finder.folders or (may_be_missing and SPLIT.fullmatch(e)))
-    return path.parent / next(own, "")
+    name = next(own, "")
+    is_inside = name == folded(path.parent.name) and not (path.parent / name).is_dir()
+    return path.parent if is_inside else path.parent / name
 
 
 def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:

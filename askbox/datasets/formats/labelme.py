@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from askbox.core.errors import AskboxError
 from askbox.datasets.finder import ANY_TYPE, Finder, as_path, files_under
-from askbox.datasets.items import Dataset, Item, around, read_json, validated
+from askbox.datasets.items import INCOMPLETE, Dataset, Item, around, read_json, validated
 
 OWN_KEY = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
 HEAD_BYTES = 10_000  # one of its own keys comes this early
 OUTLINES = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
-NO_OBJECTS = ("_background_", "__ignore__")  # labelme's names for regions that are no object
+IGNORED = "__ignore__"
+NO_OBJECTS = ("_background_", IGNORED)  # labelme's names for regions that are no object
 
 
 class _Shape(BaseModel, coerce_numbers_to_str=True):
@@ -52,7 +53,7 @@ def is_labelme(file: Path) -> bool:
 def read(path: Path, images: Path | None) -> Dataset:
     folder, dataset = path if path.is_dir() else path.parent, Dataset()
     pictures = dataset.images_under(images or folder)
-    finder, labels, names = Finder(pictures), {}, {}
+    finder, labels, names = Finder(pictures, images or folder), {}, {}
     for file in files_under(path, [".json"]) if path.is_dir() else [path]:
         if path.is_dir() and not (finder.has(file) or is_labelme(file)):
             continue
@@ -61,7 +62,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         stated = as_path(labels[file].image)
         stem = file.stem if finder.has(file) or not stated.stem else stated.stem
         names[file] = file.parent / (stem + ANY_TYPE)
-    for file, image in finder.assign(names).items():
+    for file, image in finder.assign(names, folder).items():
         name = file.relative_to(folder).as_posix()
         if isinstance(image, str):
             dataset.problems[name] = f"skipped: {image}"
@@ -87,15 +88,15 @@ def _item(image: Path, labels: _File) -> tuple[Item, str | None]:
             objects[shape.label, is_part, shape.group_id if is_part else number].append(shape)
         else:
             marks.append(shape)
-    classes = {label for label, *_ in objects}
-    for mark in marks:  # beside boxes, a point with a name of its own is a landmark
-        if not (objects and mark.shape_type == "point" and mark.label not in classes):
-            why = f"its {mark.shape_type} {mark.label!r} gives no box, so it comes in unlabelled"
-            return Item(image, None, size_wh), why
-    if labels.shapes and not objects:
-        return Item(image, None, size_wh), "it marks only regions to ignore, so it is unlabelled"
     boxes = [
         (label, around(point for part in parts for point in part.outline), parts[0].score)
         for (label, *_), parts in objects.items()
     ]
-    return Item.scored(image, boxes, size_wh), None
+    item, classes = Item.scored(image, boxes, size_wh), {label for label, *_ in objects}
+    for mark in marks:  # beside boxes, a point with a name of its own is a landmark
+        if not (objects and mark.shape_type == "point" and mark.label not in classes):
+            why = f"its {mark.shape_type} {mark.label!r} gives no box"
+            return item.unfinished(), f"{why}, {INCOMPLETE}"
+    if any(shape.label == IGNORED for shape in labels.shapes) or (labels.shapes and not objects):
+        return item.unfinished(), f"it has a region to ignore, {INCOMPLETE}"
+    return item, None

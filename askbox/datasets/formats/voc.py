@@ -18,9 +18,9 @@ IMAGES = "JPEGImages"
 
 def read(path: Path, images: Path | None) -> Dataset:
     folder = path if path.is_dir() else path.parent
-    images = images or (folder.parent if folder.name.lower() == "annotations" else folder)
+    start = folder.parent if folder.name.lower() == "annotations" else folder
     dataset = Dataset()
-    finder = Finder(dataset.images_under(images))
+    finder = Finder(dataset.images_under(images or start), images or start)
     names, labels = {}, {}
     for file in files_under(path, [".xml"]) if path.is_dir() else [path]:
         root = _parse(file)
@@ -29,13 +29,15 @@ def read(path: Path, images: Path | None) -> Dataset:
         if root.tag != "annotation":
             raise AskboxError(f"{file} is not a Pascal VOC file: it has no <annotation>.")
         boxes = []
-        for each in root.iterfind("object"):
+        for each in _objects(file, root):
             if not (name := each.findtext("name", "").strip()):
                 raise AskboxError(f"{file}, line {each.sourceline}: the object has no <name>.")
             x0, y0, x1, y1 = (
                 _number(file, each, f"bndbox/{end}") for end in ("xmin", "ymin", "xmax", "ymax")
             )
-            xyxy = x0 - 1, y0 - 1, x1, y1  # VOC counts from 1, and includes both ends
+            # VOC counts from 1, and includes both ends. Fractions must not grow to a pixel by that.
+            first = 0 if max(x1, y1) <= 1 and min(x0, y0) < 1 else 1
+            xyxy = x0 - first, y0 - first, x1, y1
             degrees = _number(file, each, "attributes/attribute[name='rotation']/value", "0")
             boxes.append((name, upright(xyxy, degrees)))
         width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
@@ -45,7 +47,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         is_labelled = root.findtext("state") not in UNFINISHED
         size_wh = (width, height) if min(width, height) > 0 else None
         labels[file] = boxes if is_labelled else None, size_wh
-    for file, image in finder.assign(names).items():
+    for file, image in finder.assign(names, start).items():
         if isinstance(image, str):
             dataset.problems[file.relative_to(folder).as_posix()] = f"skipped: {image}"
         else:
@@ -63,6 +65,17 @@ def _parse(file: Path) -> etree._Element:
     for tag in root.iter(etree.Element):
         tag.tag = etree.QName(tag).localname.lower()
     return root
+
+
+def _objects(file: Path, root: etree._Element) -> list[etree._Element]:
+    """The objects at any depth. What lies inside an object is one of its parts."""
+
+    def outermost(tag: str) -> list[etree._Element]:
+        return [each for each in root.iter(tag) if not list(each.iterancestors("object"))]
+
+    if strays := outermost("bndbox"):
+        raise AskboxError(f"{file}, line {strays[0].sourceline}: the box is in no <object>.")
+    return outermost("object")
 
 
 def _number(file: Path, parent: etree._Element, path: str, default: str = "") -> float:

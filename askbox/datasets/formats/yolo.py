@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -14,15 +15,22 @@ from pydantic import BaseModel
 
 from askbox.core.answers import Xyxy
 from askbox.core.errors import AskboxError
+from askbox.core.names import folded
 from askbox.datasets.finder import (
     ANY_TYPE,
     IMAGE_SUFFIXES,
     Finder,
     files_under,
-    folded,
     telling_parts,
 )
-from askbox.datasets.formats.yolo_classes import ClassList, list_above, list_in, read_list
+from askbox.datasets.formats.yolo_classes import (
+    BOX_ROW,
+    ClassList,
+    head_of,
+    list_above,
+    list_in,
+    read_list,
+)
 from askbox.datasets.items import UNFINISHED, Dataset, Item, around, read_json, read_text, validated
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
 
@@ -41,12 +49,17 @@ NOT_LABELS = (
 LABEL_FOLDERS = ("labels", "obj_")  # how their names start
 JPEG_END = b"\xff\xd9"
 MAX_FRACTION = 1.5  # a box may hang over the edge; beyond this, the file is in pixels
+POSE_SHARE = 0.8  # of the long rows; if so many read as a box with key points, they may all be
+POSE_SLACK = 0.02  # of the image: how far a key point may lie off its box, or the box off the image
+POSE_ADVICE = "If the rows hold key points, name the classes in a data.yaml that has kpt_shape"
 
 
 class _Row(NamedTuple):
     line: int
     label: int
     xyxy: Xyxy
+    length: int  # how many numbers follow the class
+    may_be_pose: bool
 
 
 class _State(BaseModel):
@@ -84,7 +97,8 @@ def read(path: Path, images: Path | None) -> Dataset:
     ]
     rows: dict[Path, tuple[Path, list[_Row]]] = {}  # by image, with the label file
     lists: dict[Path, ClassList] = {}  # by image
-    for file, image in Finder(pictures).assign({f: f.with_suffix(ANY_TYPE) for f in texts}).items():
+    names = {file: file.with_suffix(ANY_TYPE) for file in texts}
+    for file, image in Finder(pictures, images or folder).assign(names, root).items():
         if isinstance(image, str):
             dataset.problems[file.relative_to(root).as_posix()] = f"skipped: {image}"
             continue
@@ -97,16 +111,57 @@ def read(path: Path, images: Path | None) -> Dataset:
     if pictures and texts and not rows:
         name, problem = next(iter(dataset.problems.items()))
         raise AskboxError(f"No image has the name of a label file ({name}: {problem}).")
+    _refuse_poses(
+        [(f, row) for i, (f, own) in rows.items() if not lists[i].tells_shapes for row in own]
+    )
     boxes = _named(rows, lists)
+    declared = {each.file: tuple(filter(None, each.names.values())) for each in lists.values()}
     unfinished = cache(_unfinished)
     for image in pictures:
-        is_labelled = image in rows and image.name not in unfinished(lists[image].file.parent)
-        dataset.items.append(Item(image, boxes[image] if is_labelled else None, in_fractions=True))
+        if image in rows and image.name not in unfinished(lists[image].file.parent):
+            classes = declared[lists[image].file]
+            dataset.items.append(Item(image, boxes[image], in_fractions=True, classes=classes))
+        else:
+            dataset.items.append(Item(image, None, in_fractions=True))
     return dataset
 
 
 def _may_be_labels(file: Path) -> bool:
-    return file.suffix.lower() == ".txt" and file.name.lower() not in NOT_LABELS
+    """A name such as test.txt may also belong to the labels of test.jpg, so its content tells."""
+    if file.name.lower() not in NOT_LABELS:
+        return file.suffix.lower() == ".txt"
+    if (head := head_of(file)).removeprefix(BOM_UTF8).strip():
+        return bool(BOX_ROW.match(head))
+    is_among_labels = any(folded(part).startswith(LABEL_FOLDERS) for part in file.parts[-3:-1])
+    suffixes = (*IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES))
+    return is_among_labels or any(file.with_suffix(suffix).exists() for suffix in suffixes)
+
+
+def _refuse_poses(rows: Sequence[tuple[Path, _Row]]) -> None:
+    """A pose and a polygon are both a row of fractions, but poses all have the same length."""
+    long = [(file, row) for file, row in rows if row.length > 4]
+    poses = [(file, row) for file, row in long if row.may_be_pose]
+    if len({row.length for _, row in long}) == 1 and len(poses) >= POSE_SHARE * len(long):
+        file, row = poses[0]
+        raise AskboxError(
+            f"{file}, line {row.line} could be a polygon, or a box with key points. "
+            f"{POSE_ADVICE}; for polygons, in one that does not."
+        )
+
+
+def _may_be_pose(values: Sequence[float]) -> bool:
+    """Whether the numbers read as a box on the image, with most of its key points inside it."""
+    x, y, width, height, *rest = values
+    if abs(x - 0.5) + width / 2 > 0.5 + POSE_SLACK or abs(y - 0.5) + height / 2 > 0.5 + POSE_SLACK:
+        return False
+    has_flags = len(rest) % 3 == 0 and all(flag in (0, 1) for flag in rest[2::3])
+    step = 3 if has_flags else 2
+    inside = [
+        abs(px - x) <= width / 2 + POSE_SLACK and abs(py - y) <= height / 2 + POSE_SLACK
+        for px, py in zip(rest[::step], rest[1::step], strict=True)
+        if px > 0 or py > 0  # else it is hidden
+    ]
+    return not inside or sum(inside) > len(inside) / 2
 
 
 def _unfinished(folder: Path) -> set[str]:
@@ -147,22 +202,25 @@ def _rows(file: Path, has_points: bool) -> list[_Row]:
         if not words or words[0].startswith("#"):
             continue
         try:
-            rows.append(_Row(number, *_box(words[:5] if has_points else words)))
+            rows.append(_row(number, words[:5] if has_points else words))
         except ValueError as error:
-            raise AskboxError(f"{file}, line {number}: {error}.") from error
+            advice = f" {POSE_ADVICE}." if len(words) > 6 and not has_points else ""
+            raise AskboxError(f"{file}, line {number}: {error}.{advice}") from error
     return rows
 
 
-def _box(words: list[str]) -> tuple[int, Xyxy]:
+def _row(line: int, words: list[str]) -> _Row:
     label, *values = map(float, words)
     if not label.is_integer() or len(values) < 4 or len(values) % 2:
         raise ValueError("expected a class and then x, y, width and height, or a polygon")
     if not all(math.isfinite(value) and abs(value) <= MAX_FRACTION for value in values):
         raise ValueError("coordinates must be fractions of the image, from 0 to 1")
-    if len(values) == 4:
+    length, may_be_pose = len(values), len(values) > 4 and _may_be_pose(values)
+    if length == 4:
         x, y, width, height = values
         values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    return int(label), around(zip(values[::2], values[1::2], strict=True))
+    xyxy = around(zip(values[::2], values[1::2], strict=True))
+    return _Row(line, int(label), xyxy, length, may_be_pose)
 
 
 def caches(path: str) -> list[str]:

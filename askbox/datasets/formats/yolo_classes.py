@@ -1,5 +1,6 @@
 """The class names of a YOLO dataset: which file holds them, and what each number means."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ YAML = (".yaml", ".yml")
 SUFFIXES = (*YAML, ".names", ".labels", ".txt")
 USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt")
 NAMES_KEY = re.compile(rb"^\W*names\W*:", re.MULTILINE)
+BOX_ROW = re.compile(rb"\W*\d[\d.]*(?:[ \t,;]+-?\.?\d[-+.\deE]*){4}")
+HEAD_BYTES = 200
+HERE = PurePath()
 LEVELS_UP = 2  # from a split's folder to its dataset's
 
 
@@ -34,7 +38,13 @@ class ClassList:
     file: Path
     names: dict[int, str]  # a blank line has an empty name
     has_points: bool = False  # key points follow each box
-    splits: tuple[PurePath, ...] = ()  # the folders that it says it describes
+    splits: tuple[PurePath, ...] = ()  # the folders that it says it describes, from `root`
+    root: PurePath = HERE
+
+    @property
+    def tells_shapes(self) -> bool:
+        """Whether this kind of list would mention key points."""
+        return self.file.suffix.lower() in YAML
 
     def numbered(self, used: Collection[int]) -> dict[int, str]:
         """The names by number. Some tools count a blank line, so the numbers in use must tell."""
@@ -52,10 +62,18 @@ class ClassList:
         )
 
 
+def head_of(file: Path) -> bytes:
+    try:
+        with file.open("rb") as content:
+            return content.read(HEAD_BYTES)
+    except OSError as error:
+        raise AskboxError(f"Cannot read {file}: {error.strerror}.") from error
+
+
 def is_class_list(file: Path) -> bool:
     name, suffix = file.name.lower(), file.suffix.lower()
     if name in USUAL_NAMES or suffix in (".names", ".labels"):
-        return True
+        return suffix != ".txt" or not BOX_ROW.match(head_of(file))  # the labels of classes.jpg
     return suffix in YAML and bool(NAMES_KEY.search(read_file(file)))
 
 
@@ -84,7 +102,7 @@ def list_above(folder: Path) -> ClassList | None:
         except (AskboxError, OSError):  # what lies above may have nothing to do with YOLO
             return None
         if found:
-            return found if _describes(found, folder.relative_to(parent)) else None
+            return found if _describes(found, folder) else None
     return None
 
 
@@ -102,21 +120,39 @@ def read_list(file: Path) -> ClassList:
         raise AskboxError(f"{file} has a class with no name.")
     root = as_path(found.path if isinstance(found.path, str) else "")
     splits = tuple(
-        root / as_path(each.removesuffix(".txt"))
+        as_path(each.removesuffix(".txt"))
         for split in (found.train, found.val, found.test)
         for each in (split if isinstance(split, list) else [split])
         if each and isinstance(each, str)
     )
-    return ClassList(file, names, found.kpt_shape is not None, splits)
+    return ClassList(file, names, found.kpt_shape is not None, splits, root)
 
 
-def _describes(classes: ClassList, inner: PurePath) -> bool:
-    """Whether the list is about `inner`, a folder given by its path from the list's own."""
+def _describes(classes: ClassList, folder: Path) -> bool:
+    """Whether the list is about this folder, which lies below the list's own."""
+    home = classes.file.parent
+    inner = folder.relative_to(home)
     parts = telling_parts(inner)
     if not classes.splits:
         return all(SPLIT.fullmatch(part) for part in parts)
-    return not parts or any(
-        telling_parts(split)[-len(parts) :] == parts
-        or (split.parts and inner.is_relative_to(split))
-        for split in classes.splits
-    )
+
+    def is_meant(split: PurePath) -> bool:
+        stated = Path(os.path.normpath(home / classes.root / split))
+        if stated.is_relative_to(folder) or (stated != home and stated == folder.parent):
+            return True
+        if stated.is_relative_to(home) and stated.is_dir():  # it has not been moved
+            own = telling_parts(stated.relative_to(home))
+            return own == parts or (not parts and all(map(SPLIT.fullmatch, own)))
+        # The dataset's own folder may have been anywhere, but the way from there must agree.
+        is_absolute = split.is_absolute() or ":" in "".join(split.parts[:1])
+        way = () if is_absolute else telling_parts(split)
+        return (
+            _ends_with(telling_parts(classes.root / split), parts)
+            and _ends_with(telling_parts(folder), way)
+        ) or (bool(split.parts) and (inner.is_relative_to(split) or split.is_relative_to(inner)))
+
+    return any(map(is_meant, classes.splits))
+
+
+def _ends_with(parts: tuple[str, ...], end: tuple[str, ...]) -> bool:
+    return not end or parts[-len(end) :] == end

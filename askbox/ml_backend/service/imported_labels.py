@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from askbox.core.answers import Box
+from askbox.core.answers import Ask, Box, Kind
 from askbox.core.errors import UnreadableImage
 from askbox.core.progress import Track
 from askbox.datasets.pictures import check_shape
+from askbox.label_config.classes import FOREVER
 from askbox.label_config.copies import import_id, is_untouched_import
+from askbox.label_config.import_note import ImportNote, read_import_note
 from askbox.label_config.marker import imported_digest
+from askbox.label_config.reading import AnnotationReader
 from askbox.ml_backend.service.copying import prediction
 from askbox.ml_backend.service.project import Project
 from askbox.questions.boxes import rectangle
@@ -33,6 +36,8 @@ class Labels:
     size_wh: tuple[int, int]
     boxes: Sequence[Box] | None  # None for an image that is not labelled
     predicted: Sequence[Box]
+    note: ImportNote = field(default_factory=ImportNote)
+    is_unfinished: bool = False  # so that no earlier import may pass for complete in these classes
 
     def annotation(self, interface: Interface) -> Json | None:
         if self.boxes is None:
@@ -43,10 +48,66 @@ class Labels:
             for index, box in enumerate(self.boxes)
             for item in rectangle(box, f"imported-{index}", interface)
         ]
+        names = (interface.classes[box.label or 0] for box in self.boxes)
+        examples = {name: f"imported-{index}" for index, name in enumerate(names)}
+        result = self.note.added_to(result, examples)
         return {"result": result, "import_id": import_id(result), "ground_truth": False}
 
     def prediction(self, interface: Interface) -> Json | None:
         return prediction(self.predicted, IMPORTED_VERSION, interface) if self.predicted else None
+
+    def over(self, earlier: "Labels", reader: AnnotationReader) -> "Labels":
+        """These labels, with what earlier imports say of other classes.
+
+        A format that lists no classes corrects each earlier dataset that it shares a class with,
+        since the correction may have removed a class's last box.
+        """
+        named, assumed = self.note.listed, {*earlier.note.assumed, *self.note.assumed}
+        own = reader.labels_named(named, FOREVER)
+        replaced, others = set(own), []
+        for names in earlier.note.datasets:
+            if self.note.assumed and own & (labels := reader.labels_named(names, FOREVER)):
+                replaced |= labels
+                assumed = {*earlier.note.assumed, *names}  # and no class that was added since
+            elif left := [name for name in names if name not in named]:
+                others.append(left)
+        kept = [box for box in earlier.boxes or () if box.label not in replaced]
+        if self.boxes is None:
+            note = ImportNote(datasets=others, assumed=sorted({*earlier.note.assumed} - named))
+            return replace(self, boxes=kept if others else None, note=note)
+        note = ImportNote(datasets=[*others, *self.note.datasets], assumed=sorted(assumed))
+        return replace(self, boxes=[*kept, *self.boxes], note=note)
+
+    def is_like(self, other: "Labels") -> bool:
+        is_same = self.boxes is not None and _placed(self.boxes) == _placed(other.boxes or ())
+        return is_same and self.note.looked_for == other.note.looked_for
+
+
+def imported_labels(
+    annotation: Json, size_wh: tuple[int, int], reader: AnnotationReader
+) -> Labels | None:
+    """What an earlier import wrote, under today's names. None if it could not be written again."""
+    time, names = annotation["updated_at"], reader.theirs.classes
+    (answer,), _ = reader.read(annotation, Ask(Kind.BOXES, 0), time, in_work=False)
+    if answer is None or any(box.label is None for box in answer.boxes):
+        return None
+
+    def today(earlier: list[str]) -> list[str]:
+        meant = ((name, reader.labels_named([name], time)) for name in earlier)
+        return [names[labels.pop()] if labels else name for name, labels in meant]
+
+    if note := read_import_note(annotation):
+        note = ImportNote(datasets=[*map(today, note.datasets)], assumed=today(note.assumed))
+    else:  # askbox 0.2.0 wrote none
+        note = ImportNote(
+            datasets=[sorted({names[box.label or 0] for box in answer.boxes})],
+            assumed=[name for label, name in enumerate(names) if label not in answer.unknown],
+        )
+    return Labels(size_wh, answer.boxes, [], note)
+
+
+def _placed(boxes: Sequence[Box]) -> list[tuple[float, ...]]:
+    return sorted((box.label or 0, *(round(value, 7) for value in box.xyxy)) for box in boxes)
 
 
 class ExistingImages:
@@ -54,6 +115,8 @@ class ExistingImages:
 
     def __init__(self, project: Project, track: Track) -> None:
         self.project, pool = project, project.tasks.pool
+        self.kept = 0  # updated images that keep boxes of an earlier import
+        self._reader = replace(project.tasks.reader, lost=set())
         stored = [task for task in project.ledger.tasks(project.id) if task["id"] in pool.by_task]
         self._originals = {pool.by_task[t["id"]]: d for t in stored if (d := imported_digest(t))}
         self._annotations = defaultdict[int, list[Json]](list)
@@ -82,37 +145,63 @@ class ExistingImages:
 
     def update(self, image: int, labels: Labels) -> bool:
         """Gives the image these labels. Returns whether anything changed. Raises Refused."""
-        interface, call = self.project.interface, self.project.studio.call
+        annotations = self._annotations[image]
+        if labels.boxes is not None:
+            return self._annotate(image, labels)
+        is_withdrawn = labels.is_unfinished and bool(annotations) and self._annotate(image, labels)
+        is_open = (is_withdrawn or not annotations) and all(self._answers[image])
+        return (is_open and bool(labels.predicted) and self._predict(image, labels)) or is_withdrawn
+
+    def _annotate(self, image: int, labels: Labels) -> bool:
+        interface, reader = self.project.interface, self._reader
         annotations, answers = self._annotations[image], self._answers[image]
-        is_labelled = bool(annotations) or not all(answers)
-        if body := labels.annotation(interface):
-            if any(_is_same(each, body) for each in annotations):
+        for each in annotations:
+            old = imported_labels(each, labels.size_wh, reader)
+            if old and labels.over(old, reader).is_like(old):
                 return False
-            # The last sync may have been long ago.
-            earlier = [
-                e for e in call("GET", f"tasks/{image}/annotations/") if not e["was_cancelled"]
-            ]
-            is_untouched = all(self._is_untouched(image, each) for each in earlier)
-            is_replaceable = len(earlier) == 1 and is_untouched and len(annotations) <= 1
-            if (is_labelled or earlier) and (answers or not is_replaceable):
-                raise Refused(f"a person has labelled it (task {image}), so it keeps those labels")
-            paths = "annotations", f"tasks/{image}/annotations/"
-        elif (body := labels.prediction(interface)) and not is_labelled:
-            earlier = _predictions(self.project, image)
-            if any(each["result"] == body["result"] for each in earlier):
-                return False
-            body, paths = {**body, "task": image}, ("predictions", "predictions/")
-        else:
+        # The last sync may have been long ago.
+        listed = self.project.studio.call("GET", f"tasks/{image}/annotations/")
+        earlier = [each for each in listed if not each["was_cancelled"]]
+        is_untouched = all(self._is_untouched(image, each) for each in earlier)
+        is_replaceable = len(earlier) == 1 and is_untouched and len(annotations) <= 1
+        if (annotations or earlier or not all(answers)) and (answers or not is_replaceable):
+            body = labels.annotation(interface)
+            if body and any(each["import_id"] == body["import_id"] for each in annotations):
+                return False  # a person has corrected these very labels
+            raise Refused(f"a person has labelled it (task {image}), so it keeps those labels")
+        own = len(labels.boxes or ())
+        if earlier and (old := imported_labels(earlier[0], labels.size_wh, reader)):
+            labels = labels.over(old, reader)
+        elif earlier and (reader.lost or not labels.note.listed >= {*interface.classes}):
+            raise Refused(f"its earlier boxes cannot be read (task {image}), so it keeps them")
+        self._check_shape(image, labels)
+        path = f"annotations/{earlier[0]['id']}/" if earlier else f"tasks/{image}/annotations/"
+        body = labels.annotation(interface)
+        self.project.studio.call(
+            "DELETE" if not body else "PATCH" if earlier else "POST", path, body
+        )
+        self.kept += len(labels.boxes or ()) > own
+        return True
+
+    def _predict(self, image: int, labels: Labels) -> bool:
+        earlier = _predictions(self.project, image)
+        old = _predicted_boxes(earlier[0], self._reader) if earlier else ()
+        own = self._reader.labels_named(labels.note.listed, FOREVER)
+        boxes = [*(box for box in old if box.label not in own), *labels.predicted]
+        scores = [sorted(round(box.score, 3) for box in each) for each in (old, boxes)]
+        if _placed(boxes) == _placed(old) and scores[0] == scores[1]:
             return False
+        self._check_shape(image, labels)
+        body = {**prediction(boxes, IMPORTED_VERSION, self.project.interface), "task": image}
+        path = f"predictions/{earlier[0]['id']}/" if earlier else "predictions/"
+        self.project.studio.call("PATCH" if earlier else "POST", path, body)
+        return True
+
+    def _check_shape(self, image: int, labels: Labels) -> None:
         try:
             check_shape(self.project.picture(image).size, labels.size_wh)
         except UnreadableImage as error:
             raise Refused(f"its boxes are left out, since in task {image} {error}") from error
-        if earlier:
-            call("PATCH", f"{paths[0]}/{earlier[0]['id']}/", body)
-        else:
-            call("POST", paths[1], body)
-        return True
 
     def _is_untouched(self, image: int, annotation: Json) -> bool:
         """An import by askbox 0.2.0 has no checksum, so its time stamps must tell."""
@@ -126,27 +215,29 @@ class ExistingImages:
         return is_ours and is_unsaved and annotation["ground_truth"]
 
 
-def _is_same(annotation: Json, body: Json) -> bool:
-    """Whether it came from the same labels, even if a person has corrected it since."""
-    return annotation["import_id"] == body["import_id"] or annotation["result"] == body["result"]
-
-
 def imported_boxes(project: Project, images: Collection[int]) -> dict[int, tuple[Box, ...]]:
     """The predicted boxes that came with a dataset, for those of the images that have any."""
     listing = project.studio.call("GET", f"projects/{project.id}/model-versions/", extended=True)
     if not any(each["model_version"] == IMPORTED_VERSION for each in listing["static"]):
         return {}
-    reader, found = replace(project.tasks.reader, lost=set()), {}  # no answer uses these names
-    for image in images:
-        for each in _predictions(project, image):
-            with suppress(AttributeError, KeyError, TypeError, ValueError):  # someone damaged it
-                result = reader.respelled(each["result"], each["updated_at"], in_work=False)
-                found[image] = tuple(
-                    replace(box, score=float(shape.get("score", 1)))
-                    for box, shape in read_boxes(result, reader.interface(in_work=False))
-                    if box.label is not None
-                )
-    return found
+    reader = replace(project.tasks.reader, lost=set())  # no answer uses these names
+    return {
+        image: boxes
+        for image in images
+        for each in _predictions(project, image)
+        if (boxes := _predicted_boxes(each, reader))
+    }
+
+
+def _predicted_boxes(stored: Json, reader: AnnotationReader) -> tuple[Box, ...]:
+    with suppress(AttributeError, KeyError, TypeError, ValueError):  # someone damaged it
+        result = reader.respelled(stored["result"], stored["updated_at"], in_work=False)
+        return tuple(
+            replace(box, score=float(shape.get("score", 1)))
+            for box, shape in read_boxes(result, reader.interface(in_work=False))
+            if box.label is not None
+        )
+    return ()
 
 
 def _predictions(project: Project, image: int) -> list[Json]:

@@ -1,23 +1,26 @@
 """Adding a dataset to a project: its new images as tasks, and its boxes to those already there."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from askbox.core.answers import Box
-from askbox.core.boxes import in_fractions
 from askbox.core.depth import DisplayRange, is_deep
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.images import choose_display_range, content_digest, has_more_pages, read_image_file
+from askbox.core.names import folded
 from askbox.core.progress import Track
-from askbox.datasets.finder import folded
-from askbox.datasets.items import Dataset, Item
+from askbox.datasets.items import INCOMPLETE, Dataset, Item
 from askbox.datasets.pictures import check_shape, portable
+from askbox.label_config.classes import FOREVER
+from askbox.label_config.import_note import ImportNote
 from askbox.label_config.interface import data_keys, parse
 from askbox.label_config.marker import KEY, TASK_FORMAT
 from askbox.label_config.user_config import with_classes
 from askbox.ml_backend.service.imported_labels import ExistingImages, Labels, Refused
 from askbox.ml_backend.service.project import Project
+from askbox.questions.shapes import cut_to_image
 
 BATCH_FILES, BATCH_BYTES = 50, 100_000_000  # held in memory, and then sent
 
@@ -32,6 +35,9 @@ class Imported:
     problems: dict[str, str]  # by file name
     updated: int = 0  # of the present images; they got new or corrected boxes or predictions
     predicted: int = 0  # of the unlabelled images; they have a model's boxes, to be checked
+    kept: int = 0  # of the updated images; they keep boxes of other classes from an earlier import
+    partial: int = 0  # imported images of the whole project in which some class was not looked for
+    unknown_classes: list[str] = field(default_factory=list)  # those classes
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,11 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
         notes = _Notes(dict(dataset.problems), Counter(item.file.name for item in dataset.items))
         items = _distinct(project, dataset, notes, track)
         batch: list[_Upload] = []
+        note_for, all_classes = _import_notes(project, classes), {*project.interface.classes}
         for digest, item in track(list(items.items()), "Importing images"):
             try:
-                upload = _prepare(item, digest, classes, project.display_range, notes)
+                note = note_for(None if item.classes is None else tuple(item.classes))
+                upload = _prepare(item, digest, classes, note, project.display_range, notes)
                 if (image := existing.find(digest, content_digest(upload.content))) is not None:
                     counts["present"] += 1
                     counts["updated"] += existing.update(image, upload.labels)
@@ -85,13 +93,16 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
                 continue
             boxes, predicted = upload.labels.boxes, bool(upload.labels.predicted)
             counts.update(images=1, boxes=len(boxes or ()), bare=boxes is None, predicted=predicted)
+            counts["partial"] += boxes is not None and not note.looked_for >= all_classes
             batch.append(upload)
             if len(batch) == BATCH_FILES or sum(len(each.content) for each in batch) > BATCH_BYTES:
                 _send(project, batch)
                 batch = []
         _send(project, batch)
-        if counts["updated"]:
-            project.sync()  # which records the files that the new boxes belong to
+        if counts["updated"] or counts["partial"]:
+            project.sync()  # which also records the files that the new boxes belong to
+    imported = {answer.image for answer in project.tasks.answers if answer.is_imported}
+    unknown = [each for image in imported if (each := project.tasks.labels[image].unknown)]
     return Imported(
         images=counts["images"],
         boxes=counts["boxes"],
@@ -101,6 +112,9 @@ def import_dataset(project: Project, dataset: Dataset, track: Track) -> Imported
         problems=notes.problems,
         updated=counts["updated"],
         predicted=int(counts["predicted"]),
+        kept=existing.kept,
+        partial=len(unknown),
+        unknown_classes=[project.interface.titles[i] for i in sorted(set[int]().union(*unknown))],
     )
 
 
@@ -132,6 +146,28 @@ def _labels(project: Project, dataset: Dataset) -> tuple[dict[str, int], list[st
     return labels, added
 
 
+def _import_notes(
+    project: Project, labels: Mapping[str, int]
+) -> Callable[[Sequence[str] | None], ImportNote]:
+    """A function that gives the note for a class list of the dataset, or for the lack of one.
+
+    A listed class that has no box is not added to the project, since a COCO file may list 80 and
+    use 2. The note names it all the same, so it counts as looked for if it is added later.
+    """
+    classes, reader = project.interface.classes, project.tasks.reader
+
+    def spelled(name: str) -> str:
+        meant = {labels[name]} if name in labels else reader.labels_named([name.strip()], FOREVER)
+        return classes[meant.pop()] if meant else name.strip().encode(errors="replace").decode()
+
+    @cache
+    def note_for(listed: Sequence[str] | None) -> ImportNote:
+        names = sorted({*map(spelled, labels if listed is None else listed)})
+        return ImportNote(datasets=[names], assumed=classes if listed is None else [])
+
+    return note_for
+
+
 def _distinct(project: Project, dataset: Dataset, notes: _Notes, track: Track) -> dict[str, Item]:
     """One item for each file content, by digest. The project gets its display range from them."""
     twins, deep = defaultdict(list), []
@@ -157,6 +193,7 @@ def _prepare(
     item: Item,
     digest: str,
     classes: Mapping[str, int],
+    note: ImportNote,
     display_range: DisplayRange | None,
     notes: _Notes,
 ) -> _Upload:
@@ -167,21 +204,22 @@ def _prepare(
     except UnreadableImage:  # some tools label the stored pixels and ignore their EXIF turn
         content, suffix, size_wh = portable(original, turn=False, display_range=display_range)
         check_shape(size_wh, item.size_wh or size_wh)
-    frame = (1.0, 1.0) if item.in_fractions else item.size_wh or size_wh
-    given = [(name, xyxy, 1.0) for name, xyxy in item.boxes or ()] or item.predicted
-    boxes = [
-        Box(inside, classes[name], score)
-        for name, xyxy, score in given
-        if (inside := in_fractions(xyxy, frame))
-    ]
-    if len(boxes) < len(given):
-        notes.add(item, "a box with no area inside the image is left out")
+    width, height = (1.0, 1.0) if item.in_fractions else item.size_wh or size_wh
+    boxes, faults = [], []
+    for name, (x0, y0, x1, y1), score in item.unfinished().predicted:
+        try:
+            inside = cut_to_image((x0 / width, y0 / height, x1 / width, y1 / height), size_wh)
+            boxes.append(Box(inside, classes[name], score))
+        except ValueError as error:
+            faults.append(f"a box of {name!r} {error}")
+    if faults:
+        notes.add(item, f"{faults[0]}, {INCOMPLETE}")
     if has_more_pages(original):
         notes.add(item, "only its first page is used")
-    if item.boxes is None:
-        labels = Labels(size_wh, None, boxes)
+    if item.boxes is None or faults:
+        labels = Labels(size_wh, None, boxes, note, item.is_unfinished or bool(faults))
     else:
-        labels = Labels(size_wh, boxes if boxes or not given else None, [])
+        labels = Labels(size_wh, boxes, [], note)
     name = item.file.stem.encode(errors="replace").decode()[:60] + suffix
     return _Upload(name, content, digest, labels)
 

@@ -22,7 +22,9 @@ from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Queue, Version
 from askbox.ml_backend.service.renditions import shown_data
 from askbox.ml_backend.studio.fetch import fetch_image
+from tests.commands import askbox
 from tests.core.test_depth import encoded, scene, shades
+from tests.ml_backend.live.editor import signed_in
 from tests.ml_backend.live.support import annotations, exported
 
 CAPTION = '<Text name="t" value="$caption"/></View>'
@@ -85,6 +87,44 @@ def test_labels_follow_a_folder_and_its_files(site, tmp_path):
         up(site, photos := photos.rename(tmp_path / "last"))
     assert len(up(site, photos, str(project.id))[0].tasks.labels) == 2
     assert up(site, shutil.copytree(photos, tmp_path / "photos"))[0].id != project.id
+
+
+def test_two_datasets_about_the_same_images(site, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for shade, name in enumerate("abc"):
+        Image.fromarray(scene(shade, 200, np.uint8)).save(photos / f"{name}.png")
+    project, _ = up(site, photos)
+    a, b, c = project.tasks.urls
+
+    def run(classes, **rows):
+        shutil.rmtree(dataset := tmp_path / "set", ignore_errors=True)
+        dataset.mkdir()
+        for name, text in {"classes": classes, **rows}.items():
+            (dataset / f"{name}.txt").write_text(text)
+        said = askbox("import", project.id, dataset, "--images", photos).stdout
+        project.reload()
+        project.sync()
+        labels = project.tasks.labels.items()
+        return " ".join(said.split()), {
+            i: ([x.label for x in e.drawn], e.unknown) for i, e in labels
+        }
+
+    box = "0 .5 .5 .2 .2"
+    assert "partial" not in run("cat\nowl", a=box, b=box, c="")[0]
+    said, labels = run("dog", a=box, b="")
+    assert labels == {a: ([0, 1], ()), b: ([0], ()), c: ([], (1,))}
+    assert "1 imported images are partial: no dataset says whether they hold dog" in said
+    assert "0 got new boxes" in run("cat\nowl", a=box, b=box, c="")[0]
+    assert run("owl", b=box)[1] == {a: ([0, 1], ()), b: ([0, 2], ()), c: ([], (1,))}
+    assert run("dog", a="0 1.2 1.2 .1 .1")[1][a] == ([0], (1,))
+    assert b not in run("cat\ndog\nowl", b=f"{box}\n0 1.2 1.2 .1 .1")[1]
+
+    for kind in ("COCO", "YOLO", "CSV"):  # Label Studio itself takes the notes in its stride
+        assert site.studio.send("GET", f"projects/{project.id}/export", exportType=kind).content
+    with signed_in(site.local) as page:
+        page.goto(f"{site.local.url}/projects/{project.id}/data?task={c}")
+        page.wait_for_function("window.Htx?.annotationStore.selected?.objects[0].imageIsLoaded")
+        assert page.evaluate("Htx.annotationStore.selected.serializeAnnotation()") == []
 
 
 def test_deep_images_and_a_second_import(site, tmp_path):
