@@ -16,7 +16,6 @@ from askbox.datasets.reading import read_dataset
 from askbox.ml_backend.service import folder
 from askbox.ml_backend.service.adoption import connect
 from askbox.ml_backend.service.folder_search import find_link
-from askbox.ml_backend.service.imported_labels import Labels
 from askbox.ml_backend.service.importing import import_dataset
 from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Queue, Version
@@ -145,11 +144,9 @@ def test_deep_images_and_a_second_import(site, tmp_path):
     (edited,) = annotations(project)[d]
     edited["result"][0]["value"]["x"] = 50
     site.studio.call("PATCH", f"annotations/{edited['id']}/", {"result": edited["result"]})
-    old = Labels((40, 20), [], []).annotation(project.interface)  # as askbox 0.2.0 wrote it
+    old = {"result": [], "ground_truth": True}  # as askbox 0.2.0 wrote it
     site.studio.call("DELETE", f"annotations/{annotations(project)[c][0]['id']}/")
-    site.studio.call(
-        "POST", f"tasks/{c}/annotations/", {"result": old["result"], "ground_truth": True}
-    )
+    site.studio.call("POST", f"tasks/{c}/annotations/", old)
     done = imported(project, photos, a=11, b=(12, 0.5), c=13, d=14, e=(5, 0.75))
     assert (done.images, done.present, done.updated) == (0, 5, 3)
     assert done.problems == {
