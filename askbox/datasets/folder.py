@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from askbox.core.answers import Box
+from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.core.images import content_digest
@@ -37,6 +38,8 @@ class Picture(BaseModel):
     digest: str
     length: int
     size_wh: tuple[int, int]
+    source: str | None = None  # the digest of the file that it was made from; 0.2.0 kept none
+    display_range: DisplayRange | None = None  # if that file was a deep image
 
 
 class Manifest(BaseModel):

@@ -15,18 +15,19 @@ from askbox.datasets.inferred_interface import inferred_interface, refuse_lists,
 from askbox.datasets.items import read_json, read_text, validated
 from askbox.datasets.source import Category, Source
 from askbox.label_config.classes import ClassTable, checked_categories
-from askbox.label_config.copies import copy_id
+from askbox.label_config.copies import copy_id, is_untouched_copy
 from askbox.label_config.interface import Element, control_names, parse, read_interface
 from askbox.label_config.legacy import own_config
 from askbox.label_config.marker import (
-    KEY,
     TASK_FORMAT,
+    image_fingerprint,
     image_url,
     imported_digest,
     read_marker,
     read_notes,
 )
-from askbox.label_config.tasks import ProjectTasks, read_tasks
+from askbox.label_config.pool import Contents
+from askbox.label_config.tasks import read_tasks
 from askbox.questions.boxes import BOX
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
@@ -91,13 +92,18 @@ def read_export_files(
     urls = (image_url(task["data"], interface.image_key) or "" for task in tasks)
     if broken := next(filter(HALF_CHARACTER.search, (*interface.classes, *urls)), None):
         raise AskboxError(f"{name} has half of a Unicode character in {broken[:200]!a}.")
-    read = read_tasks(_with_sources(tasks, interface), interface, classes)
+    tasks = _with_sources(tasks, interface)
+    read = read_tasks(tasks, interface, classes, _contents(tasks, interface))
     if not read.urls:
         refuse_lists(name, tasks)
         raise AskboxError(f"No task in {name} has an image under {interface.image_key!r}.")
     is_inline = all(url.lower().startswith("data:") for url in read.urls.values())
     originals = {t["id"]: d for t in tasks if t["id"] in read.urls and (d := imported_digest(t))}
-    files = FolderImages(images, read.urls, originals) if images or is_inline else None
+    files = (
+        FolderImages(images, read.urls, originals, read.pool.digests)
+        if images or is_inline
+        else None
+    )
     display_range = next(
         filter(None, (task.notes.display_range for task in read.work.values())), None
     )
@@ -110,7 +116,7 @@ def read_export_files(
         read.urls,
         read.problems,
         files,
-        _sizes(read, interface),
+        read.sizes_wh,
         display_range=display_range,
     )
 
@@ -151,16 +157,19 @@ def _with_sources(tasks: list[Json], interface: Interface) -> list[Json]:
     return [*tasks, *added]
 
 
-def _sizes(read: ProjectTasks, interface: Interface) -> dict[int, tuple[int, int]]:
-    """Each image's size in pixels, as the annotations on it state it."""
-    sizes_wh = {}
-    for each in read.submissions:
-        if each.answer and not each.answer.kind.is_question:
-            for item in each.annotation["result"] or ():
-                target, size = item["to_name"], (item["original_width"], item["original_height"])
-                if (interface.image in ("", target) or target.startswith(KEY)) and all(size):
-                    sizes_wh[each.answer.image] = round(size[0]), round(size[1])
-    return sizes_wh
+def _contents(tasks: list[Json], interface: Interface) -> Contents:
+    """The file that each image's latest work task showed, unless a person annotated it too."""
+    shown = {}
+    for task in tasks:
+        if (marker := read_marker(task["data"])) and task["annotations"]:
+            for part in (each for each in marker.tiles or [marker] if each.digest):
+                shown[part.source_task] = part.digest
+    digests = {}
+    for task in (each for each in tasks if each["id"] in shown):
+        url, digest = image_url(task["data"], interface.image_key), shown[task["id"]]
+        if url and digest and all(map(is_untouched_copy, task["annotations"])):
+            digests[image_fingerprint(url)] = digest
+    return Contents(digests)
 
 
 def _tasks(path: Path) -> list[Json]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from askbox.core.answers import Box
 from askbox.core.boxes import LIKELY
 from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.images import content_digest
+from askbox.core.images import content_digest, needs_rendition
 from askbox.core.labels import ImageLabels, ImageState
 from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
@@ -177,13 +177,17 @@ class _Writer:
         return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
 
     def _picture(self, image: int) -> Picture:
-        shown = self.source.urls[image] + self.source.digests.get(image, "")
-        shown += str(self.source.display_range or "")
-        folder, origin = self.folder, content_digest(shown.encode())[:20]
-        picture = folder.manifest.pictures.get(image)
+        folder, origin = self.folder, content_digest(self.source.urls[image].encode())[:20]
+        picture, labelled = folder.manifest.pictures.get(image), self.source.digests.get(image)
         if picture and not (picture.origin == origin and folder.holds(picture)):
             picture = None
-        if picture is None or (self.choices.reread and image not in self._read):
+        if picture and labelled and picture.source not in (None, labelled):
+            picture = None
+        is_unsure = picture and (
+            (labelled and picture.source is None)
+            or picture.display_range not in (None, self.source.display_range)
+        )
+        if picture is None or ((self.choices.reread or is_unsure) and image not in self._read):
             self._read.add(image)
             try:
                 picture = folder.manifest.pictures[image] = self._fetched(image, origin)
@@ -204,11 +208,17 @@ class _Writer:
         )
         if form is Format.YOLO and suffix == ".jpg":
             content = yolo.with_end_marker(content)
-        check_shape(sorted(size_wh), sorted(self.source.sizes_wh.get(image, size_wh)))
+        check_shape(size_wh, self.source.sizes_wh.get(image, size_wh))
         path = f"{FORMATS[form].IMAGES}/{file_stem(image, url)}{suffix}"
         digest = self.folder.stage(path, content)
         return Picture(
-            origin=origin, path=path, digest=digest, length=len(content), size_wh=size_wh
+            origin=origin,
+            path=path,
+            digest=digest,
+            length=len(content),
+            size_wh=size_wh,
+            source=content_digest(original),
+            display_range=self.source.display_range if needs_rendition(original) else None,
         )
 
     def _named(self, image: LabelledImage) -> Entry:

@@ -13,12 +13,18 @@ SAME_CLICK = 0.1  # of the image's sides
 
 
 def winner(answers: Sequence[Answer], is_ground_truth: Sequence[bool]) -> int:
-    """Ground truth, or else the one that agrees best with the rest. Ties go to the last."""
+    """The index of the ground truth, or else of the answer that agrees best with the rest.
+
+    Ties go to the last. An image stays empty only if nobody has marked an object in it.
+    """
     support = [round(sum(agreement(a, b) for b in answers), 6) for a in answers]
-    return max(
-        range(len(answers)),
-        key=lambda i: (is_ground_truth[i], 0 if is_ground_truth[i] else support[i], i),
-    )
+
+    def rank(i: int) -> tuple[bool, bool, float, int]:
+        answer, is_truth = answers[i], is_ground_truth[i]
+        is_empty = not (answer.kind.is_question or answer.boxes or answer.clicks)
+        return is_truth, not is_empty, 0 if is_truth else support[i], i
+
+    return max(range(len(answers)), key=rank)
 
 
 def agreement(a: Answer, b: Answer) -> float:

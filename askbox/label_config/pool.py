@@ -33,6 +33,7 @@ class Pool:
     data: dict[int, Json] = field(default_factory=dict)  # of that task
     by_task: dict[int, int] = field(default_factory=dict)
     unstamped: dict[str, int] = field(default_factory=dict)  # the image, by annotation version
+    unchecked: dict[str, tuple[int, str]] = field(default_factory=dict)  # see `had_changed`
     _by_fingerprint: dict[str, int] = field(default_factory=dict)
 
     def add(self, task: int, url: str, data: Json) -> None:
@@ -52,6 +53,17 @@ class Pool:
         if stamp is None and not annotation.get("was_cancelled"):
             self.unstamped[version_of(annotation)] = image
         return stamp
+
+    def had_changed(self, annotation: Json, marker: Marker) -> bool:
+        """Whether a work task's address showed another file when this annotation arrived.
+
+        Only a stamp from right after the annotation can tell. So one that is lacking is noted
+        with the annotation's time, beside the image.
+        """
+        stamp = self.contents.stamps.get(version_of(annotation))
+        if stamp is None and (image := self._by_fingerprint.get(marker.source_image)) is not None:
+            self.unchecked[version_of(annotation)] = image, annotation.get("updated_at") or ""
+        return stamp not in (None, marker.digest)
 
     def sources_of(self, marker: Marker) -> list[int]:
         """The images that have the address, or the task, that a task of ours was made from."""

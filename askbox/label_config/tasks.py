@@ -85,6 +85,19 @@ class ProjectTasks:
         return [each.answer for each in self.submissions if each.answer and id(each) not in counted]
 
     @cached_property
+    def sizes_wh(self) -> dict[int, tuple[int, int]]:
+        """Each image's size in pixels, as the annotation that counts for it states it."""
+        sizes_wh, own = {}, self.reader.theirs.image
+        for each in (s for s in self.counted if s.answer and not s.answer.kind.is_question):
+            for item in each.annotation["result"] or ():
+                target = item.get("to_name") or ""
+                size = item.get("original_width"), item.get("original_height")
+                is_stated = all(isinstance(side, int | float) and side >= 1 for side in size)
+                if each.answer and is_stated and (own in ("", target) or target.startswith(KEY)):
+                    sizes_wh[each.answer.image] = round(size[0]), round(size[1])
+        return sizes_wh
+
+    @cached_property
     def labels(self) -> dict[int, ImageLabels]:
         return merge_answers(self.answers)
 
@@ -166,9 +179,11 @@ def read_tasks(
 
     # An upgrade that was interrupted leaves some answers in both projects.
     moved = {pair for task, _ in ours for pair in read_notes(task).answered_at.items()}
-    for task in theirs:
-        if task["id"] in read.pool.by_task:
-            _read_users_task(read, task, moved)
+    by_image = defaultdict(list)
+    for task in (each for each in theirs if each["id"] in read.pool.by_task):
+        by_image[read.pool.by_task[task["id"]]].append(task)
+    for image, showing in by_image.items():
+        _read_users_tasks(read, image, showing, moved)
     for task, marker in shared:
         left = [a for a in task["annotations"] if (a["id"], a.get("updated_at")) not in moved]
         _read_marked_task(read, {**task, "annotations": left}, marker)
@@ -181,9 +196,12 @@ def read_tasks(
     return read
 
 
-def _read_users_task(read: ProjectTasks, task: Json, moved: set[tuple[int, str]]) -> None:
-    image, by_image = read.pool.by_task[task["id"]], defaultdict(list)
-    for each in task["annotations"]:
+def _read_users_tasks(
+    read: ProjectTasks, image: int, tasks: list[Json], moved: set[tuple[int, str]]
+) -> None:
+    """Tasks that share an address count as one."""
+    by_image = defaultdict(list)
+    for each in (annotation for task in tasks for annotation in task["annotations"]):
         if is_untouched_copy(each):
             read.copies.setdefault(image, []).append(each)
             read.pool.stamp_of(each, image)
@@ -193,10 +211,10 @@ def _read_users_task(read: ProjectTasks, task: Json, moved: set[tuple[int, str]]
             if not each.get("was_cancelled"):
                 read.annotated.add(image)
                 read.replaced |= {image: located} if located != image else {}
-    is_imported = imported_digest(task) is not None
+    is_imported = any(map(imported_digest, tasks))
     for located, annotations in by_image.items():
         ask = Ask(Kind.BOXES, located)
-        for counted in _merge(read, task["id"], annotations, ask, Notes(), False, is_imported):
+        for counted in _merge(read, image, annotations, ask, Notes(), False, is_imported):
             read.counted.append(counted)
             if counted.answer and counted.answer.kind is Kind.BOXES:
                 read.own_edits[located] = max(counted.time, read.own_edits.get(located, ""))
@@ -210,10 +228,10 @@ def _read_marked_task(read: ProjectTasks, task: Json, marker: Marker) -> None:
         partial(read.reader.label_of, time=asked_at, in_work=True),
     )
     submitted = [each for each in task["annotations"] if not each.get("was_cancelled")]
-    if marker.digest and not ask.kind.is_question and not notes.answered_at:
-        # The task showed whatever was behind its address, which may have changed while it waited.
-        shown = [pool.stamp_of(each, i) for i in pool.sources_of(marker)[:1] for each in submitted]
-        ask = ask if {*shown} <= {marker.digest, None} else replace(ask, image=NO_IMAGE)
+    # The task showed whatever was behind its address, which may have changed while it waited.
+    is_unproven = marker.digest and not (ask.kind.is_question or notes.answered_at or notes.copied)
+    if is_unproven and [each for each in submitted if pool.had_changed(each, marker)]:
+        ask = replace(ask, image=NO_IMAGE)
     counted = _merge(read, task["id"], task["annotations"], ask, notes, in_work)
     for part, marked in zip(ask.parts, marker.tiles or [marker], strict=True):
         sources = pool.sources_of(marked)

@@ -1,6 +1,7 @@
 """`askbox export` from Label Studio's JSON, read back by other people's code."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from torchvision.datasets import VOCDetection
 
 from askbox.core.answers import Ask, Box, Kind, Provenance
 from askbox.core.errors import AskboxError
+from askbox.core.images import content_digest
 from askbox.core.labels import ImageLabels
 from askbox.datasets.merging import filled
 from askbox.datasets.source import Format, LabelledImage, file_stem
@@ -23,7 +25,15 @@ from askbox.label_config.user_config import new_config
 from askbox.questions.clicks import POINT_LABEL
 from askbox.questions.yes_no import YES_NO
 from tests.commands import askbox, refusal
-from tests.label_config.examples import CLICK_MODE, XYXY, annotation, choice, question, work_task
+from tests.label_config.examples import (
+    CLICK_MODE,
+    XYXY,
+    annotation,
+    choice,
+    question,
+    work_box,
+    work_task,
+)
 
 ODD = 'no: "猫" & <dog>'
 PIXELS = [20, 20, 100, 60]
@@ -316,3 +326,39 @@ def test_filling_in_never_overrules_a_person():
 )
 def test_exported_file_names(url, stem):
     assert file_stem(5, url) == stem
+
+
+def test_a_work_projects_file_finds_the_pictures_that_were_labelled(export, tmp_path):
+    photos = tmp_path / "photos"
+    labelled = {i: (photos / f"{i}.jpg").read_bytes() for i in (3, 4)}
+    tasks = [
+        work_task(
+            10 + i, Ask(Kind.BOXES, i), annotation(*work_box(0)), digest=content_digest(content)
+        )
+        for i, content in labelled.items()
+    ]
+    (photos / "3.jpg").rename(photos / "renamed.jpg")
+    for name in ("3.jpg", "4.jpg"):
+        shutil.copy(photos / "5.jpg", photos / name)
+    assert "4.jpg is not the file that was labelled" in export(tasks=tasks).stderr
+    written = contents(tmp_path / "out")
+    assert (set(written), written["images/3-3.jpg"]) == (
+        {"annotations.json", "images/3-3.jpg"},
+        labelled[3],
+    )
+
+
+def test_a_picture_from_0_2_0_stays_while_its_file_is_out_of_reach(export, tmp_path):
+    export()
+    manifest, before = tmp_path / "out" / ".askbox" / "manifest.json", contents(tmp_path / "out")
+    manifest.write_text(re.sub(r',"source":"\w+","display_range":null', "", manifest.read_text()))
+    assert '"source"' not in manifest.read_text()
+    (tmp_path / "photos" / "3.jpg").unlink()
+    source = read_export_files([tmp_path / "tasks.json"], tmp_path / "photos")
+    write_dataset(replace(source, digests={3: "a digest"}), tmp_path / "out", Choices(reread=False))
+    assert contents(tmp_path / "out") == before
+
+
+def test_a_picture_of_another_shape_than_its_labels_is_left_out(export, tmp_path):
+    Image.new("RGB", (100, 200)).save(tmp_path / "photos" / "b" / "same name.jpg")
+    assert "Task 2: image skipped: its sides are 100 and 200" in export().stderr

@@ -256,3 +256,20 @@ def test_a_click_without_a_class_never_exports_the_models_guess():
     now = state(task(1), work_task(2, Ask(Kind.BOXES, 1), annotation(*CLICK_MODE, point)))
     image = merged(now, 1, [Box(XYXY, 1, 0.9)])
     assert (image.state, image.boxes) == ("partial", [])
+
+
+def test_a_copied_answer_keeps_its_picture_whatever_is_stamped_later():
+    given = annotation(*work_box(0), updated_at="2")
+    contents = Contents(files(_1="other", _2="old"), {version_of(given): "other"})
+    notes = Notes(copied=Copied(task=2, until="2"))
+    copied = work_task(9, Ask(Kind.BOXES, 1), given, digest="old", notes=notes)
+    assert list(read(task(1), task(2, COPY), copied, contents=contents).labels) == [2]
+
+
+def test_an_empty_answer_beats_a_marked_one_only_as_ground_truth():
+    cat, empty = annotation(rectangle("cat")), [annotation(), annotation()]
+    assert state(task(1, cat, *empty)).state_of(1) == "boxed"
+    assert state(task(1, cat), task(2, *empty, data=task(1)["data"])).state_of(1) == "boxed"
+    assert state(task(1, cat, annotation(ground_truth=True))).state_of(1) == "empty"
+    unreadable = task(2, annotation(rectangle("cat", x=None)), data=task(1)["data"])
+    assert list(read(task(1, *empty), unreadable).problems) == [1]

@@ -28,6 +28,8 @@ def source_of(project: Project, verify: bool = False, track: Track = silently) -
     else:
         project.sync(thorough=project.revision is None)
     tasks, loop_state = project.tasks, project.loop_state()
+    # Only the editor is sure to state the real size. Other tools may put anything there.
+    seen = {answer.image for answer in tasks.answers if answer.seconds}
     notices = class_questions(project)
     if project.is_connected and project.connection_problem:
         notices.append(f"{project.connection_problem} Its answers come from this machine's copy.")
@@ -38,6 +40,7 @@ def source_of(project: Project, verify: bool = False, track: Track = silently) -
         tasks.urls,
         tasks.problems,
         project.images,
+        {image: size for image, size in tasks.sizes_wh.items() if image in seen},
         model=project.latest_model_folder(),
         digests={i: digest for i, digest in tasks.pool.digests.items() if i in loop_state.labels},
         notices=notices,

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,14 @@ from askbox.label_config.work_project import config_for
 from askbox.ml_backend.service.discovery import users_project
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.service.store import StateStore
-from askbox.ml_backend.service.sync import sync
+from askbox.ml_backend.service.sync import sync, synced_until
 from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
 from askbox.selectors.state import LoopState
 
+JUST_ARRIVED = timedelta(minutes=1)  # since then, an image's file has hardly changed
 STAMPING_SECONDS = 10  # in one sync; past them, an annotation gets its image's last known digest
 
 
@@ -223,9 +225,12 @@ class Project:
         """Records which file each new annotation was made on, by reading that file now."""
         pool, deadline = self.tasks.pool, time.monotonic() + STAMPING_SECONDS
         unread = self.tasks.labels.keys() - pool.digests.keys()
-        images = {*pool.unstamped.values(), *unread} - self.unreadable().keys()
+        recently = synced_until(self.ledger, self.id, JUST_ARRIVED)
+        new = {version: i for version, (i, at) in pool.unchecked.items() if at >= recently}
+        unstamped = pool.unstamped | new
+        images = {*unstamped.values(), *unread} - self.unreadable().keys()
         self.reread(takewhile(lambda _: time.monotonic() < deadline, sorted(images, reverse=True)))
-        digests = {version: self.images.digest(image) for version, image in pool.unstamped.items()}
+        digests = {version: self.images.digest(image) for version, image in unstamped.items()}
         self.ledger.add_stamps({version: digest for version, digest in digests.items() if digest})
         self._read_tasks()
 

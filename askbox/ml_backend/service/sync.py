@@ -1,7 +1,7 @@
 """Keeping the ledger's copy of a project's tasks current, by reading only what changed."""
 
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from askbox.label_config.marker import KEY, TASK_FORMAT, read_marker, read_notes
 from askbox.ml_backend.service.ledger import Ledger
@@ -62,6 +62,12 @@ def sync(studio: Studio, project_id: int, ledger: Ledger, thorough: bool = False
         reconcile(copied, 0, last)
         read(task_filter("id", "greater", "Number", last))
     ledger.set_note(f"synced {project_id}", [(started - OVERLAP).strftime(TIME_FORMAT), reread_at])
+
+
+def synced_until(ledger: Ledger, project_id: int, less: timedelta) -> str:
+    """A time so long before the last sync, by Label Studio's clock."""
+    since, _ = ledger.note(f"synced {project_id}")
+    return (datetime.strptime(since, TIME_FORMAT) - less).strftime(TIME_FORMAT)
 
 
 def _essentials(task: Json) -> Json:
