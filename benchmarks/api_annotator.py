@@ -132,14 +132,16 @@ class ApiAnnotator:
             return given + [_chosen(GRID, GRID_IMAGE, wrong)] * bool(wrong)
         interface = self.interface(served.in_work)
         if answer.kind is Kind.BOXES:
-            offered = dict(zip((b.xyxy for b in served.ask.boxes), regions(given), strict=True))
+            shapes = [item for item in given if item["type"] != "choices"]
+            hidden = [item for item in given if item["type"] == "choices"]
+            offered = dict(zip((b.xyxy for b in served.ask.boxes), regions(shapes), strict=True))
             drawn = (
                 offered[box.xyxy].values()
                 if box.xyxy in offered
                 else [item | {"origin": "manual"} for item in rectangle(box, f"r{i}", interface)]
                 for i, box in enumerate(answer.boxes)
             )
-            return [item for region in drawn for item in region]
+            return [item for region in drawn for item in region] + hidden
         if answer.kind is Kind.CLICKS:
             points = []
             for i, click in enumerate(answer.clicks):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -20,4 +21,5 @@ def run_old_askbox(script, folder, *arguments):
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     environment = {**os.environ, "PYTHONPATH": str(folder)}
-    subprocess.run([sys.executable, script, *map(str, arguments)], env=environment, check=True)
+    copy = shutil.copy(script, folder)  # beside the tests, `selectors` would hide Python's own
+    subprocess.run([sys.executable, copy, *map(str, arguments)], env=environment, check=True)

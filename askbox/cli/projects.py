@@ -61,10 +61,10 @@ def _say_where_to_label(project: Project) -> None:
 def disconnect(project_id: ProjectId) -> None:
     """Go back to ordinary box labelling. No answer is lost."""
     project = open_project(project_id)
-    removed, clicked = adoption.disconnect(project)
+    removed, suggested = adoption.disconnect(project)
     say(
         f"Project {project.id} is disconnected. Unanswered tasks removed: {removed}. "
-        f"Images that were only clicked, and still need their boxes: {clicked}."
+        f"Images with boxes from clicks or corrections, still to accept: {suggested}."
     )
 
 

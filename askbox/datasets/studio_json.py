@@ -27,7 +27,7 @@ from askbox.label_config.marker import (
     read_notes,
 )
 from askbox.label_config.pool import Contents
-from askbox.label_config.tasks import read_tasks
+from askbox.label_config.task_reading import read_tasks
 from askbox.questions.boxes import BOX
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
@@ -52,6 +52,7 @@ class _Annotation(BaseModel):
     ground_truth: bool | None = False
     created_at: str | None = None
     updated_at: str | None = None
+    lead_time: float | None = None
     import_id: int | None = None
     checksum: int = 0  # of the result as it was written, before the defaults above were added
 

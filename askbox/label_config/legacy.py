@@ -56,9 +56,17 @@ def unwrapped(config: Element) -> str:
     """The user's own config, without the tags and attributes that 0.2.0 added."""
     own = _own_part(config)
     tags = find(own, "Label", "Choice")
-    for tag in tags:  # ours were written last, after a hotkey
-        if tag.keys()[-1:] == ["category"]:
-            del tag.attrib["category"]
+    last = [tag for tag in tags if tag.keys()[-1:] == ["category"]]  # where 0.2.0 wrote its own
+    keys = {tag.get("hotkey") for tag in tags[: len(AUTOMATIC_HOTKEYS)]}
+    numbers = {str(number) for number in range(len(tags))}
+    are_ours = keys == {*AUTOMATIC_HOTKEYS[: len(tags)]} and all(
+        tag.get("category") in numbers for tag in last
+    )
+    before = classes_of(own).categories
+    for tag in reversed(last):
+        number = tag.attrib.pop("category")
+        if not are_ours and classes_of(own).categories != before:  # it may be the user's
+            tag.set("category", number or "")
     for tag, key in zip(tags, AUTOMATIC_HOTKEYS, strict=False):
         if tag.get("hotkey") != key:  # from here on, the editor would deal other keys
             break

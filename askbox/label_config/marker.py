@@ -19,7 +19,7 @@ MAX_ADDRESS = 2000  # characters; a longer one is an inline image
 
 
 class Marker(BaseModel, frozen=True):
-    """What a task asks. Classes are stored by key, since their order and names may change."""
+    """The question that a work task asks. It names classes by key, since their order may change."""
 
     format: int = TASK_FORMAT
     kind: Kind
@@ -32,7 +32,7 @@ class Marker(BaseModel, frozen=True):
     purpose: Purpose = Purpose.LEARN
     box: Xyxy | None = None
     label: str | None = None
-    audited: list[tuple[Xyxy, str]] = []
+    audited: list[tuple[Xyxy, str]] = []  # the boxes that an audit or a recheck shows
     shortlist: list[str] = []
     tiles: list["Marker"] = []
 
@@ -51,7 +51,7 @@ class Marker(BaseModel, frozen=True):
             purpose=ask.purpose,
             box=ask.boxes[0].xyxy if is_question else None,
             label=named[0][1] if is_question and ask.kind is Kind.YES_NO else None,
-            audited=named if ask.purpose is Purpose.AUDIT else [],
+            audited=named if ask.purpose in (Purpose.AUDIT, Purpose.NEW_CLASS) else [],
             shortlist=[keys[label] for label in ask.shortlist],
             tiles=[cls.of(tile, keys, urls, digests) for tile in ask.tiles],
         )
@@ -80,6 +80,7 @@ class Copied(BaseModel, frozen=True):
 
     task: int  # the one that holds the copy
     until: str  # if a person deletes the copy, the answers up to this time go with it
+    is_final: bool = True  # False while the task waits for another annotator
 
 
 class Notes(BaseModel, frozen=True):

@@ -48,7 +48,7 @@ class Pool:
         return {image: known[key] for key, image in self._by_fingerprint.items() if key in known}
 
     def stamp_of(self, annotation: Json, image: int) -> str | None:
-        """The digest of the image's file as the annotation arrived. A lack of it is noted."""
+        """The file's digest when the annotation was first read. If none, it joins `unstamped`."""
         stamp = self.contents.stamps.get(version_of(annotation))
         if stamp is None and not annotation.get("was_cancelled"):
             self.unstamped[version_of(annotation)] = image

@@ -8,13 +8,14 @@ from functools import cached_property
 
 from askbox.core.answers import Answer, Ask
 from askbox.core.names import folded
-from askbox.label_config.classes import FOREVER, ClassTable
-from askbox.label_config.import_note import ImportNote, read_import_note
+from askbox.label_config.classes import FOREVER, ClassTable, ProjectClass
+from askbox.label_config.import_note import read_import_note
 from askbox.label_config.marker import Notes
 from askbox.label_config.work_config import work_interface
 from askbox.questions.interface import Interface
 from askbox.questions.kinds import read_answers
 from askbox.questions.pick_class import CLASS
+from askbox.questions.reload_guard import generation_of
 from askbox.questions.results import Json
 
 
@@ -48,10 +49,10 @@ class AnnotationReader:
 
     @cached_property
     def work(self) -> Interface:
-        return work_interface(self.theirs, self.classes.keys)
+        return work_interface(self.theirs, self.classes.keys, self.classes.generation)
 
     def interface(self, in_work: bool) -> Interface:
-        """For results that `respelled` has been through."""
+        """The controls for reading a result whose class names have been replaced by keys."""
         return self.work if in_work else replace(self.theirs, labels=self.work.labels)
 
     def label_of(self, spelling: str, time: str, in_work: bool) -> int | None:
@@ -112,14 +113,16 @@ class AnnotationReader:
             return [None] * len(ask.parts), str(error)
         except (AttributeError, KeyError, TypeError) as error:
             return [None] * len(ask.parts), f"the annotation cannot be read ({error!r})"
-        seconds, note = annotation.get("lead_time") or 0, read_import_note(annotation)
+        seconds = annotation.get("lead_time") or 0
         answers = [
             each
             and replace(
                 each,
                 seconds=seconds / len(answers) if 0 < seconds < math.inf else None,
                 is_ground_truth=bool(annotation.get("ground_truth")),
-                unknown=() if ask.kind.is_question else self._unknown(each, time, in_work, note),
+                unknown=()
+                if ask.kind.is_question
+                else self._unknown(each, annotation, time, in_work),
             )
             for each in answers
         ]
@@ -128,20 +131,27 @@ class AnnotationReader:
         return answers, None
 
     def _unknown(
-        self, answer: Answer, time: str, in_work: bool, note: ImportNote | None
+        self, answer: Answer, annotation: Json, time: str, in_work: bool
     ) -> tuple[int, ...]:
-        """The classes that the annotator could not choose, or that no dataset looked for."""
+        """The classes that the annotator could not choose, or that nobody looked for."""
         used = {each.label for each in answer.boxes} | {each.label for each in answer.clicks}
-        if note and not in_work:
+        if not in_work and (note := read_import_note(annotation)):
             known = used | self.labels_named(note.looked_for, time)
             return tuple(label for label in self._labels.values() if label not in known)
+        # Moving a box in an old annotation is no search for a class that was added since.
+        made = time if in_work else annotation.get("created_at") or time
+        from_editor = in_work and annotation.get("lead_time")
+        generation = generation_of(annotation["result"] or []) if from_editor else math.inf
+
+        def is_unknown(label: int, each: ProjectClass) -> bool:
+            was_added = bool(each.absent) and not each.absent[0][0]
+            if not in_work and was_added and self.first_use.get(label, FOREVER) <= made:
+                return False
+            return each.was_absent(made) or generation < each.generation
+
+        listed = enumerate(self.classes.current)
         return tuple(
-            label
-            for label, each in enumerate(self.classes.current)
-            if each.absent
-            and each.was_absent(time)
-            and label not in used
-            and (in_work or each.absent[0][0] or time < self.first_use.get(label, FOREVER))
+            label for label, each in listed if label not in used and is_unknown(label, each)
         )
 
     @cached_property

@@ -10,7 +10,17 @@ from lxml.builder import E
 from askbox.core.answers import Ask
 from askbox.label_config.box_view import box_view, colour_labels, pin_hotkeys
 from askbox.label_config.interface import Element, read_interface
-from askbox.questions import boxes, class_picker, clicks, crops, grid, page, pick_class, yes_no
+from askbox.questions import (
+    boxes,
+    class_picker,
+    clicks,
+    crops,
+    grid,
+    page,
+    pick_class,
+    reload_guard,
+    yes_no,
+)
 from askbox.questions.interface import Interface
 from askbox.questions.kinds import QUESTIONS, question_for
 from askbox.questions.page import Pictures
@@ -22,19 +32,19 @@ MODES = [mode for mode in QUESTIONS if mode != boxes.MODE]
 VIEWING = ("crossorigin", "brightnesscontrol", "contrastcontrol", "smoothing", "crosshair")
 
 
-def work_interface(theirs: Interface, keys: Sequence[str]) -> Interface:
+def work_interface(theirs: Interface, keys: Sequence[str], generation: int = 0) -> Interface:
     """The work project's controls. Its results spell each class by its key, which never changes."""
     labels = [{**label, "alias": key} for label, key in zip(theirs.labels, keys, strict=True)]
-    return replace(theirs, box_control=boxes.BOX, labels=tuple(labels))
+    return replace(theirs, box_control=boxes.BOX, labels=tuple(labels), generation=generation)
 
 
-def work_config(theirs: Element, keys: Sequence[str]) -> str:
+def work_config(theirs: Element, keys: Sequence[str], generation: int = 0) -> str:
     """The config for a user's config and class keys. The user's other tags show in box tasks."""
     theirs = deepcopy(theirs)
     pin_hotkeys(theirs)
     colour_labels(theirs)
     own = read_interface(theirs)
-    interface = work_interface(own, keys)
+    interface = work_interface(own, keys, generation)
 
     click_view = clicks.template(interface)
     image = next(tag for tag in theirs.iter(etree.Element) if tag.get("name") == own.image)
@@ -45,6 +55,7 @@ def work_config(theirs: Element, keys: Sequence[str]) -> str:
     answers = {each.MODE: each.template(interface) for each in (yes_no, pick_class)}
     root = E.View(
         E.Style(page.STYLE + class_picker.STYLE),
+        reload_guard.template(interface),
         box_view(theirs, own, interface, page.shown_in(*MODES, condition="choice-unselected")),
         E.View(E.Choices(*modes, name=page.MODE, toName=interface.image), style="display:none"),
         click_view,
@@ -65,7 +76,7 @@ def page_data(ask: Ask, source: Json, pictures: Pictures, interface: Interface) 
 def filled(
     source: Json, picture: str | None, prompt: str, titles: Sequence[str], interface: Interface
 ) -> Json:
-    """The same from its parts. Without a picture, the task shows the source's whole image.
+    """Builds a work task's data from its parts. Without a picture, it shows the whole image.
 
     The source's other keys come along, since the user's tags demand them of every task. Hidden
     templates load their images too, so the image that a task does not show is a blank pixel.

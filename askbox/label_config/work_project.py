@@ -1,11 +1,11 @@
 """What a work project is set up with: its config, and the fields that follow the user's project."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 
 from lxml import etree
 from lxml.builder import E
 
+from askbox.label_config.classes import ClassTable
 from askbox.label_config.instructions import with_examples
 from askbox.label_config.interface import Element, as_text, parse
 from askbox.label_config.work_config import work_config
@@ -17,13 +17,13 @@ MAX_TITLE = 50
 RETIRED = "askbox-retired"  # the class of a hidden View
 
 
-def config_for(project_id: int, theirs: Element, keys: Sequence[str], current: str = "") -> str:
+def config_for(project_id: int, theirs: Element, classes: ClassTable, current: str = "") -> str:
     """The work project's config, in place of its `current` one.
 
     Label Studio refuses a config without a control that stored answers use. So a control that the
     user has taken out stays, hidden and optional.
     """
-    root = parse(work_config(theirs, keys))
+    root = parse(work_config(theirs, classes.keys, classes.generation))
     names = {tag.get("name") for tag in root.iter(etree.Element)}
     is_ours = SIGN.format(project_id) in current
     retired = [

@@ -10,6 +10,7 @@ class Interface:
     box_control: str
     label_control: str  # the same, unless Rectangle and Labels are separate tags
     labels: tuple[dict[str, str], ...]  # each Label's attributes
+    generation: int = 0  # of a work project's classes; see reload_guard.py
 
     @property
     def classes(self) -> list[str]:

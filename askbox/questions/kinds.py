@@ -4,7 +4,7 @@ from typing import Protocol
 
 from askbox.core.answers import Answer, Ask
 from askbox.core.costs import Costs
-from askbox.questions import boxes, clicks, grid, pick_class, yes_no
+from askbox.questions import boxes, clicks, grid, pick_class, reload_guard, yes_no
 from askbox.questions.interface import Interface
 from askbox.questions.page import MODE, Element, Page, Pictures
 from askbox.questions.results import Json, choice
@@ -43,7 +43,7 @@ def question_for(ask: Ask) -> Question:
 
 
 def prediction_result(ask: Ask, interface: Interface) -> list[Json]:
-    return question_for(ask).prediction(ask, interface)
+    return question_for(ask).prediction(ask, interface) + reload_guard.prediction(interface)
 
 
 def read_answers(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:

@@ -7,7 +7,7 @@ from askbox.core.settings import Settings
 from askbox.label_config.classes import classes_of
 from askbox.label_config.interface import parse, read_interface
 from askbox.label_config.marker import Marker, Notes
-from askbox.label_config.tasks import read_tasks
+from askbox.label_config.task_reading import read_tasks
 from askbox.label_config.user_config import new_config
 from askbox.label_config.work_config import BLANK, filled, work_interface
 from askbox.questions import boxes

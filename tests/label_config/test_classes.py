@@ -1,14 +1,21 @@
 """Answers through renames, additions and removals of classes."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askbox.core.answers import Ask, Kind
+from askbox.core.answers import Ask, Box, Kind
 from askbox.core.errors import AskboxError
 from askbox.label_config.classes import checked_categories, classes_of
-from askbox.label_config.interface import parse
-from tests.label_config.examples import annotation, read, rectangle, task, work_box, work_task
+from askbox.label_config.interface import parse, read_interface
+from askbox.label_config.work_config import work_interface
+from askbox.questions import boxes, reload_guard
+from tests.label_config.examples import WORK, annotation, read, rectangle, task, work_box, work_task
+
+NAMES = st.lists(st.sampled_from("abcde"), min_size=1, unique=True)
 
 
 def config(*names):
@@ -73,6 +80,8 @@ def test_the_admin_settles_what_askbox_cannot_tell():
         guessed.current[0].renamed_at and not guessed.renamed("cat", "puss").current[0].renamed_at
     )
 
+    assert unclear.renamed("cat", "puss").categories == [(1, "dog"), (0, "puss")]
+
     since = work_task(8, Ask(Kind.BOXES, 3), annotation(*work_box(0), updated_at="2"))
     assert labels(guessed.without("cat"), task(3), since) == [(["puss"], [])]
     with pytest.raises(AskboxError, match="still a class"):
@@ -97,9 +106,7 @@ def test_a_class_that_someone_used_was_there_before_askbox_noticed():
     assert labels(table, *later) == [(["dog"], ["ant"]), (["ant"], []), (["dog"], [])]
 
 
-@given(
-    st.lists(st.lists(st.sampled_from("abcde"), min_size=1, unique=True), min_size=1, max_size=6)
-)
+@given(st.lists(NAMES, min_size=1, max_size=6))
 def test_keys_and_ids_stay_distinct_and_stay_with_a_name(configs):
     table = history(*configs)
     assert [each.title for each in table.current] == configs[-1]
@@ -123,3 +130,50 @@ def test_ids_are_those_of_label_studio_and_a_new_class_shifts_none():
 def test_unusable_categories_are_refused(second, message):
     with pytest.raises(AskboxError, match=message):
         checked_categories(history(('"cat" category="1"', f'"dog" category="{second}"')))
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from(["", *"abcd"]), NAMES), max_size=6)
+)
+def test_no_sequence_of_edits_and_admins_answers_gives_two_classes_one_key(steps):
+    table = history("ab")
+    for time, (old, new, names) in enumerate(steps, start=1):
+        table = table.following(parse(config(*names)), str(time))
+        with suppress(AskboxError):
+            table = table.renamed(old, new) if new else table.without(old)
+        assert len({*table.keys}) == len(dict(checked_categories(table))) == len(names)
+
+
+def test_a_removed_name_that_returns_is_a_new_class():
+    table = history(("cat", "dog"), ("bird", "dog")).without("cat")
+    table = table.following(parse(config("bird", "dog", "cat")), "2")
+    assert labels(table) == ([], ["bird", "cat"])
+
+
+ADDED = history(("cat", "dog"), ("cat", "dog", "ant"))
+
+
+def read_added(*tasks):
+    return read(*tasks, classes=ADDED, config=config("cat", "dog", "ant"))
+
+
+def test_an_editor_that_was_opened_before_a_class_was_added_has_not_looked_for_it():
+    def unknown(*hidden):
+        given = annotation(*work_box(0), *hidden, updated_at="5", lead_time=3)
+        return read_added(task(1), work_task(9, Ask(Kind.BOXES, 1), given)).labels[1].unknown
+
+    assert (unknown(), unknown(*reload_guard.prediction(replace(WORK, generation=1)))) == ((2,), ())
+
+
+def test_an_edit_of_an_old_annotation_keeps_the_boxes_of_a_new_class():
+    edited = task(1, annotation(rectangle("dog"), created_at="1", updated_at="9"))
+    assert read_added(edited).labels[1].unknown == (2,)
+    ant = boxes.rectangle(
+        Box((0.6, 0.6, 0.9, 0.9), 2),
+        "ant",
+        work_interface(read_interface(parse(config("cat", "dog", "ant"))), ADDED.keys),
+    )
+    given = annotation(*work_box(0), *ant, updated_at="5")
+    found = read_added(edited, work_task(9, Ask(Kind.BOXES, 1), given, created_at="2"))
+    assert ([box.label for box in found.labels[1].drawn], found.labels[1].unknown) == ([1, 2], ())
+    assert found.corrected == {1} and not read_added(edited).corrected

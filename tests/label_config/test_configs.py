@@ -10,6 +10,7 @@ from askbox.core.errors import AskboxError
 from askbox.label_config.classes import classes_of
 from askbox.label_config.copies import converted
 from askbox.label_config.interface import parse, read_interface
+from askbox.label_config.legacy import unwrapped
 from askbox.label_config.user_config import new_config
 from askbox.label_config.work_config import work_interface
 from askbox.label_config.work_project import config_for
@@ -40,15 +41,15 @@ def test_users_text_stays_text(names):
 
 
 def test_a_control_that_the_user_took_out_stays_hidden_for_the_answers_that_use_it():
-    keys = ["zebra", "cat"]
-    first = config_for(7, parse(THEIRS), keys)
-    assert config_for(7, parse(THEIRS), keys, first) == first
+    classes = classes_of(parse(THEIRS))
+    first = config_for(7, parse(THEIRS), classes)
+    assert config_for(7, parse(THEIRS), classes, first) == first
     without = parse(re.sub("<Choices.*</Choices>", "", THEIRS))
-    second = config_for(7, without, keys, first)
+    second = config_for(7, without, classes, first)
     (kept,) = parse(second).findall(".//*[@name='quality']")
     assert (kept.get("required"), kept.getparent().get("style")) == (None, "display:none")
-    assert config_for(7, without, keys, second) == second
-    assert config_for(7, parse(THEIRS), keys, second) == first
+    assert config_for(7, without, classes, second) == second
+    assert config_for(7, parse(THEIRS), classes, second) == first
 
 
 @given(
@@ -123,3 +124,17 @@ def test_a_point_under_the_same_labels_does_not_spoil_the_boxes():
     point = {"id": "p", "from_name": "l", "value": {"x": 5, "y": 5, "width": 1, "labels": ["a"]}}
     result = [*prediction_result(Ask(Kind.BOXES, 1, (box,)), interface), point]
     assert read_answers(result, Ask(Kind.BOXES, 1), interface)[0].boxes == (box,)
+
+
+@pytest.mark.parametrize(
+    ("pinned", "kept"),
+    [
+        (('hotkey="1" category="1"', 'hotkey="2" category="0"'), [None, None]),
+        (('hotkey="c" category="17"', 'hotkey="1" category="0"'), ["17", None]),
+        (('category="1" hotkey="1"', 'hotkey="2" category="0"'), ["1", None]),
+    ],
+)
+def test_the_upgrade_keeps_the_categories_that_were_the_users(pinned, kept):
+    own = SEPARATE.replace('"a"', f'"a" {pinned[0]}').replace('"b"', f'"b" {pinned[1]}')
+    wrapped = f'<View><View className="askbox-theirs">{own}</View></View>'
+    assert [tag.get("category") for tag in parse(unwrapped(parse(wrapped))).iter("Label")] == kept

@@ -54,9 +54,10 @@ def test_a_double_click_is_one_object_and_close_objects_stay_two(gap, pixels, se
     assert len(read(result).clicks) == objects
 
 
-def test_the_class_on_a_shape_of_the_users_other_tools_makes_no_box():
+def test_the_class_on_a_shape_of_the_users_other_tools_is_left_out():
     shape, labelled = boxes.rectangle(Box((0.1, 0.1, 0.5, 0.5), 0), "r", WORK)
-    assert read([{**shape, "from_name": "plates"}, labelled], Kind.BOXES).boxes == ()
+    (box,) = read([{**shape, "from_name": "plates"}, labelled], Kind.BOXES).boxes
+    assert box.label is None
 
 
 def test_auto_annotation_answers_every_point_once():

@@ -7,12 +7,12 @@ from functools import partial
 from askbox.core.errors import AskboxError
 from askbox.label_config.label_stream import PROJECT_FIELDS
 from askbox.ml_backend.service import work_project
-from askbox.ml_backend.service.cleanup import delete_unanswered
+from askbox.ml_backend.service.cleanup import delete_unanswered, drafted
 from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.migration import backup_path, migrate
 from askbox.ml_backend.service.ownership import our_name
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.publish import close_moot_tasks, needs_repair, repair
+from askbox.ml_backend.service.publish import close_moot_tasks, close_tasks, needs_repair, repair
 from askbox.ml_backend.service.queue import current_version
 from askbox.ml_backend.service.registration import (
     BACKEND_TITLE,
@@ -23,6 +23,7 @@ from askbox.ml_backend.service.registration import (
     sides,
     unregister,
 )
+from askbox.ml_backend.service.suggestions import publish_suggestions
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def _make_work_project(project: Project) -> None:
     project.reload()
     project.ledger.set_note("queue", {})
     if lost:
+        project.sync()  # its questions have lost their pictures, so nobody may get one again
+        close_tasks(project, [i for i, t in project.tasks.open.items() if t.ask.kind.is_question])
         project.ledger.update_tasks(lost, deleted=project.ledger.task_ids(lost))
 
 
@@ -109,10 +112,17 @@ def _register(project: Project, url: str) -> None:
     for number in reversed(sides(project).values()):
         register(project, number, url)
     project.reload()
+    if not project.fields["model_version"] and project.fields["show_collab_predictions"]:
+        project.update(model_version=BACKEND_TITLE)  # as Label Studio does for a new backend
+    if len(project.studio.call("GET", "ml/", project=project.id)) > 1:
+        project.log.warning(
+            "This project has another ML backend. Label Studio asks only the oldest one for "
+            "predictions there. The work project is not affected."
+        )
 
 
 def disconnect(project: Project) -> tuple[int, int]:
-    """Returns the numbers of unanswered tasks removed and of images that are only clicked.
+    """Returns the numbers of unanswered tasks removed and of images with a suggestion.
 
     The work project stays, with its answers. It is safe to repeat.
     """
@@ -125,12 +135,14 @@ def disconnect(project: Project) -> tuple[int, int]:
         for number in sides(project).values():
             unregister(project.studio, number)
         project.sync()
-        unanswered = [i for i, task in project.tasks.work.items() if not task.is_touched]
+        untouched = {i for i, task in project.tasks.work.items() if not task.is_touched}
+        unanswered = sorted(untouched - {task["id"] for task in drafted(project)})
         delete_unanswered(project, unanswered)
         project.sync()
-        for number in project.tasks.open:  # or a second annotator would still get it
-            project.studio.call("PATCH", f"tasks/{number}/", {"overlap": 0, "is_labeled": True})
         if project.work_fields:
+            close_tasks(project, project.tasks.open)  # or a second annotator would still get them
             copy_answers(project)
+            publish_suggestions(project, {})
         project.ledger.set_note("queue", {})
-        return len(unanswered), sum(bool(each.clicks) for each in project.tasks.labels.values())
+        clicked = {image for image, each in project.tasks.labels.items() if each.clicks}
+        return len(unanswered), len(clicked | project.tasks.corrected)

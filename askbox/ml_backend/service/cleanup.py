@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import published_versions
 from askbox.ml_backend.studio.client import task_filter
+from askbox.questions.results import Json
 
 KEPT_MODELS = 10
 
@@ -29,13 +30,22 @@ def clean_up(project: Project) -> None:
     moot = set(map(int, _long_unused(project, "closed", closed)))
     if not old and not moot:
         return
-    has_draft = task_filter("draft_exists", "equal", "Boolean", True)
-    for page in studio.tasks(work["id"], "id,annotations,predictions,model_version", has_draft):
-        moot -= {task["id"] for task in page}
-        old -= {each["model_version"] for task in page for each in task["predictions"]}
+    for task in drafted(project):
+        moot.discard(task["id"])
+        old -= {each["model_version"] for each in task["predictions"]}
     for name in old:
         studio.call("DELETE", f"projects/{work['id']}/model-versions/", {"model_version": name})
     delete_unanswered(project, sorted(moot))
+
+
+def drafted(project: Project) -> list[Json]:
+    """The work tasks on which someone has a draft, with their predictions' versions."""
+    if project.work_fields is None:
+        return []
+    has_draft = task_filter("draft_exists", "equal", "Boolean", True)
+    fields = "id,annotations,predictions,model_version"
+    pages = project.studio.tasks(project.work_fields["id"], fields, has_draft)
+    return [task for page in pages for task in page]
 
 
 def delete_unanswered(project: Project, tasks: Sequence[int]) -> None:

@@ -15,8 +15,8 @@ from askbox.label_config.copies import import_id, is_untouched_import
 from askbox.label_config.import_note import ImportNote, read_import_note
 from askbox.label_config.marker import imported_digest
 from askbox.label_config.reading import AnnotationReader
-from askbox.ml_backend.service.copying import prediction
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.suggestions import prediction
 from askbox.questions.boxes import rectangle
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json

@@ -21,7 +21,8 @@ from askbox.label_config.interface import control_names, parse
 from askbox.label_config.legacy import unwrapped
 from askbox.label_config.marker import KEY, Marker, Notes, image_url, read_marker
 from askbox.label_config.pool import NO_IMAGE
-from askbox.label_config.tasks import ProjectTasks, read_tasks
+from askbox.label_config.task_reading import read_tasks
+from askbox.label_config.tasks import ProjectTasks
 from askbox.ml_backend.service import work_project
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import published_versions

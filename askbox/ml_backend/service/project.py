@@ -25,12 +25,13 @@ from askbox.label_config.label_stream import stream_path
 from askbox.label_config.legacy import LegacyState, own_config, read_legacy_state
 from askbox.label_config.pool import Contents
 from askbox.label_config.state import State
-from askbox.label_config.tasks import ProjectTasks, read_tasks
+from askbox.label_config.task_reading import read_tasks
+from askbox.label_config.tasks import ProjectTasks
 from askbox.label_config.work_project import config_for
 from askbox.ml_backend.service.discovery import users_project
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.service.store import StateStore
-from askbox.ml_backend.service.sync import sync, synced_until
+from askbox.ml_backend.service.sync import forget_progress, sync, synced_until
 from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.questions.interface import Interface
@@ -131,7 +132,7 @@ class Project:
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
-        """Keeps a running backend away from the queue meanwhile."""
+        """Holds the queue's lock, so that a running backend cannot publish meanwhile."""
         lock = self.lock("queue")
         try:
             held = lock.acquire(timeout=3)
@@ -187,6 +188,11 @@ class Project:
             self._stamp()
 
     def _copy_tasks(self, thorough: bool) -> None:
+        wanted = self.work_fields and self.work_fields["maximum_annotations"]
+        if self.work_fields and wanted != self.ledger.note("answers_wanted"):
+            # Label Studio has reset every task's overlap, and moved no time stamp.
+            forget_progress(self.ledger, self.work_fields["id"])
+            self.ledger.set_note("answers_wanted", wanted)
         # The work project comes first: if it says that an answer was copied, the copy must show.
         for fields in filter(None, (self.work_fields, self.fields)):
             sync(self.studio, fields["id"], self.ledger, thorough)
@@ -201,7 +207,7 @@ class Project:
         planned = self.classes.following(self.config, "")
         if self.work_fields:
             now = self.work_fields["label_config"]
-            if (config := config_for(self.id, self.config, planned.keys, now)) != now:
+            if (config := config_for(self.id, self.config, planned, now)) != now:
                 self.update_work(label_config=config)
         if planned != self.classes:
             self._copy_tasks(thorough=True)  # with every answer that was given under the old config

@@ -4,19 +4,14 @@ Each publication is a new model version: predictions whose scores give the order
 give the templates. Nothing is ever deleted here, since that would make an open task's Submit fail.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import lru_cache
-
-from PIL import Image
 
 from askbox.core.answers import Ask, Kind, Purpose
-from askbox.core.errors import UnreadableImage
 from askbox.core.progress import Track, silently
 from askbox.label_config.label_stream import PROJECT_FIELDS
-from askbox.label_config.marker import Marker, Notes
-from askbox.label_config.work_config import page_data
 from askbox.ml_backend.service.imported_labels import imported_boxes
+from askbox.ml_backend.service.new_tasks import new_tasks
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import (
     Queue,
@@ -25,8 +20,6 @@ from askbox.ml_backend.service.queue import (
     latest_version,
     published_versions,
 )
-from askbox.ml_backend.service.renditions import shown_data
-from askbox.ml_backend.service.work_project import task_body
 from askbox.questions.grid import in_grids
 from askbox.questions.kinds import prediction_result
 from askbox.questions.results import Json
@@ -36,11 +29,15 @@ RANDOM_IMAGES = 50  # in a queue that no model has ranked; it is filled up when 
 
 
 def close_moot_tasks(project: Project) -> None:
-    """Takes needless tasks out of the label stream. Whoever has one open can still submit it."""
     moot = project.tasks.moot_tasks(project.connected_state().settings.strategy)
-    for task in moot:
+    close_tasks(project, moot)
+
+
+def close_tasks(project: Project, tasks: Collection[int]) -> None:
+    """Takes work tasks out of the label stream. Whoever has one open can still submit it."""
+    for task in tasks:
         project.studio.call("PATCH", f"tasks/{task}/", {"overlap": 0, "is_labeled": True})
-    if moot:
+    if tasks:
         project.sync()
 
 
@@ -53,6 +50,7 @@ def needs_repair(project: Project) -> bool:
     return (
         version is None
         or str(version) != queue.version
+        or (queue.generation != project.classes.generation and bool(queue.remaining(project)))
         # Without a prediction, a question would open as a box task.
         or any(t.ask.kind is not Kind.BOXES and i not in existing for i, t in tasks.open.items())
         or published_versions(project.studio, project.work["id"]).get(version, 0) < len(existing)
@@ -145,7 +143,7 @@ def publish(
         work["id"], ({"task": task, **prediction(rank)} for rank, task in ids.items())
     )
     new = {rank: (a, is_first_pass(a)) for rank, (task, a) in enumerate(order) if task is None}
-    bodies = _new_tasks(project, new, track)
+    bodies = new_tasks(project, new, track)
     for rank, body in bodies.items():
         # A new task can be served before the version changes, so it gets its template in both.
         before = [prediction(rank, work["model_version"], LAST)] if work["model_version"] else []
@@ -156,40 +154,8 @@ def publish(
     queue = Queue(
         version=project.work["model_version"] or "",
         classes=project.classes.keys,
+        generation=project.classes.generation,
         asks={ids[rank]: order[rank][1] for rank in sorted(ids)},
     )
     project.ledger.set_note("queue", queue.model_dump(mode="json"))
     project.sync()
-
-
-def _new_tasks(
-    project: Project, asks: Mapping[int, tuple[Ask, bool]], track: Track
-) -> dict[int, Json]:
-    """By rank, from each ask and whether it is a first pass. Unreadable images get no task."""
-    tasks, policy = project.tasks, project.connected_state().settings.strategy
-    images = sorted({part.image for ask, _ in asks.values() for part in ask.parts})
-    seen = {image: project.images.digest(image) for image in images}  # by the model
-    digests = project.reread(track(images, "Reading images"))
-    changed = {image for image, digest in digests.items() if seen[image] not in (None, digest)}
-
-    @lru_cache(maxsize=1)
-    def picture(image: int) -> Image.Image:
-        return project.picture(image)
-
-    bodies = {}
-    by_image = sorted(asks.items(), key=lambda item: item[1][0].image)
-    for rank, (ask, is_first_pass) in track(by_image, "Preparing questions"):
-        shown = {part.image for part in ask.parts}
-        if shown - digests.keys() or (shown & changed and any(p.boxes for p in ask.parts)):
-            continue
-        try:
-            data = page_data(ask, shown_data(project, ask), picture, tasks.reader.work)
-        except UnreadableImage as error:
-            project.report_unreadable({ask.image: str(error)})
-            continue
-        marker = Marker.of(ask, project.classes.keys, tasks.urls, digests)
-        stored = marker.stored(policy=policy, is_first_pass=is_first_pass)
-        bodies[rank] = task_body(
-            data, stored, Notes(display_range=project.display_range), project.classes
-        )
-    return dict(sorted(bodies.items()))

@@ -28,6 +28,7 @@ class Queue(BaseModel):
 
     version: str = ""
     classes: list[str] = []
+    generation: int = 0  # of those classes
     asks: dict[int, Ask] = {}  # by task id, in order
 
     @classmethod

@@ -58,13 +58,13 @@ class ProjectReconciler:
                 return False
             if problem := project.connection_problem:
                 raise AskboxError(problem)
+            follow_fields(project)
             project.sync()
             if not self.ownership.holds(time.monotonic() - self._changed_at, self.is_requested):
                 self._notice(project.loop_state())
                 self.failures, self.due_since = 0, None
                 report_activity(project, "Standing by: another backend runs this project")
                 return False
-            follow_fields(project)
             if self.settings_edited:  # they decide when the next round is due
                 self.settings_edited = False
                 self.extra_params = adopt_extra_params(project)

@@ -12,13 +12,14 @@ from askbox.detector.storage import save_model, usable_model
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor, Job, Round
 from askbox.ml_backend.service.cleanup import clean_up
-from askbox.ml_backend.service.copying import copy_answers, publish_click_boxes
+from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import close_moot_tasks, publish
 from askbox.ml_backend.service.queue import Version, latest_version
 from askbox.ml_backend.service.schedule import Learned
 from askbox.ml_backend.service.settings import adopt_extra_params
+from askbox.ml_backend.service.suggestions import publish_suggestions
 from askbox.selectors.observation import MIN_OBSERVED
 
 
@@ -96,5 +97,5 @@ def train_and_publish(
     project.ledger.set_note("insight", trained.summary.model_dump())
     project.ledger.add_round(record)
     copy_answers(project)
-    publish_click_boxes(project, trained.click_boxes)
+    publish_suggestions(project, trained.click_boxes)
     return record

@@ -15,9 +15,14 @@ from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import Queue, current_version
 from askbox.ml_backend.service.registration import address_file
 from askbox.ml_backend.service.settings import adopt_extra_params
+from askbox.ml_backend.service.suggestions import SUGGESTED
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
 
+CORRECTED = (
+    "the work project has corrected its annotation, which askbox may not edit; "
+    f"see the prediction {SUGGESTED}"
+)
 ELSEWHERE = (
     "A backend on another machine, or with another ASKBOX_HOME, published this queue. "
     "Only it knows the queue, the model, its accuracy and which images cannot be read."
@@ -125,5 +130,9 @@ def status_of(project: Project) -> Status:
         last_error=problem
         if project.legacy or (problem and project.is_connected)
         else project.ledger.note("last_error"),
-        problems={**project.tasks.problems, **project.unreadable()},
+        problems={
+            **dict.fromkeys(sorted(project.tasks.corrected), CORRECTED),
+            **project.tasks.problems,
+            **project.unreadable(),
+        },
     )

@@ -64,6 +64,11 @@ def sync(studio: Studio, project_id: int, ledger: Ledger, thorough: bool = False
     ledger.set_note(f"synced {project_id}", [(started - OVERLAP).strftime(TIME_FORMAT), reread_at])
 
 
+def forget_progress(ledger: Ledger, project_id: int) -> None:
+    """Makes the next sync read every task."""
+    ledger.set_note(f"synced {project_id}", [None, 0])
+
+
 def synced_until(ledger: Ledger, project_id: int, less: timedelta) -> str:
     """A time so long before the last sync, by Label Studio's clock."""
     since, _ = ledger.note(f"synced {project_id}")

@@ -39,7 +39,7 @@ def create(project: Project, carried: Iterable[Carried] = ()) -> int:
             **followed_fields(project.fields),
             **PROJECT_FIELDS,
             "description": f"Label here. The finished boxes appear in project {project.id}.",
-            "label_config": config_for(project.id, project.config, project.classes.keys),
+            "label_config": config_for(project.id, project.config, project.classes),
         }
         number = int(studio.call("POST", "projects/", fields)["id"])
     sync(studio, number, project.ledger)
@@ -66,9 +66,8 @@ def follow_fields(project: Project) -> None:
     """Passes on the user's edits of the instructions and the like, and restores the queue's."""
     wanted, last = followed_fields(project.fields), project.connected_state().copied_fields
     edited = {name: value for name, value in wanted.items() if last.get(name) != value}
-    fields = edited | PROJECT_FIELDS | {"expert_instruction": wanted["expert_instruction"]}
     if edited or any(project.work[name] != value for name, value in PROJECT_FIELDS.items()):
-        project.update_work(**fields)
+        project.update_work(**edited | PROJECT_FIELDS)
         project.change_state(lambda state: state.changed(copied_fields=wanted))
 
 

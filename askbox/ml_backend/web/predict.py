@@ -10,11 +10,11 @@ from askbox.core.labels import ImageLabels
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.weak.clicks import boxes_for_clicks
 from askbox.detector.weak.sizes import size_prior
-from askbox.ml_backend.service.copying import click_boxes, prediction
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import LAST
 from askbox.ml_backend.service.queue import Queue, Version, current_version
 from askbox.ml_backend.service.rounds import feature_store, latest_model
+from askbox.ml_backend.service.suggestions import prediction, suggestions
 from askbox.ml_backend.service.supervisor import Supervisor
 from askbox.questions.boxes import clicked_points, suggestion
 from askbox.questions.kinds import prediction_result
@@ -71,7 +71,7 @@ def predict(project: Project, networks: Networks, task_ids: list[int]) -> list[l
     deadline, model = time.monotonic() + DEADLINE_SECONDS, latest_model(project, networks)
     if model is None:
         return [[] for _ in task_ids]
-    last, clicked = project.ledger.rounds()[-1], click_boxes(project)
+    last, suggested = project.ledger.rounds()[-1], suggestions(project)
     version = str(current_version(project) or Version(0))
 
     def boxes_on(image: int | None) -> tuple[Box, ...] | None:
@@ -86,7 +86,7 @@ def predict(project: Project, networks: Networks, task_ids: list[int]) -> list[l
         return distinct(model.calibrated(model.detect(feature_map).confident(last.predraw_from)))
 
     images = map(project.tasks.pool.by_task.get, task_ids)
-    found = (clicked.get(image or 0) or boxes_on(image) for image in images)
+    found = (suggested.get(image or 0) or boxes_on(image) for image in images)
     return [
         [] if each is None else [prediction(each, version, project.interface)] for each in found
     ]

@@ -4,7 +4,11 @@ import shutil
 
 from askbox.label_config.user_config import with_classes
 from askbox.ml_backend.service.copying import copy_answers
+from askbox.ml_backend.service.supervisor import Supervisor
+from askbox.questions.reload_guard import MESSAGE
+from benchmarks.api_annotator import colleague
 from tests.commands import askbox, refusal
+from tests.ml_backend.live.editor import open_editor
 from tests.ml_backend.live.support import annotations, exported, status
 
 
@@ -57,14 +61,7 @@ def test_answers_follow_a_rename_and_wait_for_the_admin_where_it_is_unclear(site
     assert "'square' is no longer a class" in status(project)["class_questions"][0]
     assert "no class 'brick'" in refusal("classes", project.id, "square=brick")
     askbox("classes", project.id, "square=block")
-    boxes = [
-        {
-            name: (state, sorted(box[:1] + box[2:] for box in each))
-            for name, (state, each) in d.items()
-        }
-        for d in (exported(project, out), renamed(relabelled, "square", "block"))
-    ]
-    assert boxes[0] == boxes[1]
+    assert exported(project, out) == renamed(relabelled, "square", "block")
 
 
 def test_images_from_before_a_new_class_are_partial_until_they_come_back(site, tmp_path):
@@ -125,3 +122,38 @@ def test_status_on_another_machine_says_what_it_cannot_know(site, tmp_path, monk
     assert "another machine" in there["elsewhere"] in askbox("status", project.id).stdout
     for name in ("answers", "images", "human_hours", "settings", "round", "work_project"):
         assert there[name] == here[name]
+
+
+def test_an_open_stream_must_be_reloaded_after_a_class_is_added(site):
+    project = site.project(images=4)
+    askbox("connect", project.id)
+    with open_editor(site.local, site.annotator(project)) as editor:
+        project.update(label_config=with_classes(project.fields["label_config"], ["star"]))
+        Supervisor(site.studio, site.environment, site.networks).poll()
+        editor.submit()
+        assert MESSAGE in editor.text and MESSAGE in editor.refused_submit()
+        editor.screenshot("reload")
+        editor.opening(editor.page.reload)
+        assert "star" in editor.text and MESSAGE not in editor.text
+        editor.delete_all_regions()
+        editor.submit()
+    project.reload()
+    project.sync()
+    assert [answer.unknown for answer in project.tasks.answers] == [(3,), ()]
+
+
+def test_two_annotators_give_one_copy_and_withdrawn_tasks_stay_out(site):
+    project, call = site.project(images=2), site.studio.call
+    askbox("connect", project.id)
+    first, second = project.tasks.urls
+    call("POST", f"tasks/{second}/annotations/", {"result": []})
+    backend = Supervisor(site.studio, site.environment, site.networks)
+    backend.poll()
+    project.update(maximum_annotations=2)
+    backend.poll()
+    for person in (site.annotator(project), site.annotator(project, user=colleague(site.studio))):
+        person.submit(person.next())
+        assert person.next() is None
+        assert not call("GET", f"tasks/{first}/")["is_labeled"]
+        backend.poll()
+    assert call("GET", f"tasks/{first}/")["is_labeled"] and len(annotations(project)[first]) == 1

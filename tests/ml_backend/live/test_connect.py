@@ -11,9 +11,10 @@ import askbox as api
 from askbox.core.answers import Ask, Kind
 from askbox.core.boxes import corners, match
 from askbox.label_config.label_stream import stream_path
-from askbox.ml_backend.service.copying import CLICKS_VERSION, copy_answers
+from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Version
+from askbox.ml_backend.service.suggestions import SUGGESTED
 from askbox.ml_backend.service.supervisor import Supervisor
 from askbox.questions.shapes import read_boxes
 from benchmarks.api_annotator import colleague
@@ -119,7 +120,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     assert all(drawn[n] == both[n] == alone.get(n, both[n]) for n in drawn)
 
     answered = annotations(project, work)
-    assert "need their boxes: 3" in askbox("disconnect", project.id).stdout
+    assert "still to accept: 3" in askbox("disconnect", project.id).stdout
     assert "removed: 0" in askbox("disconnect", work).stdout
     assert annotations(project, work) == answered
     assert snapshot(project)[:2] == before[:2] and len(annotations(project)) == 4
@@ -132,7 +133,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
 def _check_click_predictions(project, person, shapes):
     project.sync()
     listed = project.studio.call("GET", "predictions/", project=project.id)
-    assert [each["model_version"] for each in listed] == [CLICKS_VERSION] * 3
+    assert [each["model_version"] for each in listed] == [SUGGESTED] * 3
     for each in listed:
         truth = shapes.objects[person.by_name[project.tasks.urls[each["task"]].rpartition("/")[2]]]
         made = [box for box, _ in read_boxes(each["result"], project.interface)]
