@@ -89,3 +89,4 @@ class Answer:
     is_ground_truth: bool = False
     unknown: tuple[int, ...] = ()  # classes that were added later, so that nobody looked for them
     is_imported: bool = False  # it came with a dataset, and took the team no time
+    undrawn: tuple[Box, ...] = ()  # those of `boxes` whose sides are as they were offered

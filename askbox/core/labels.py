@@ -14,6 +14,7 @@ from askbox.core.settings import Settings
 
 CLICK_ZONE = 0.25  # in box sides from its centre; beyond this, a box is not the clicked object's
 SAME_OBJECT_IOU = 0.5
+SAME_BOX_IOU = 0.98  # allows for rounding on the way through Label Studio
 
 
 class ImageState(StrEnum):
@@ -31,7 +32,7 @@ class ImageLabels:
 
     drawn: tuple[Box, ...] | None = None
     clicks: tuple[Click, ...] | None = None
-    confirmed: list[Box] = field(default_factory=list)
+    confirmed: list[Box] = field(default_factory=list)  # a model's; `drawn` holds them too, if set
     denied: list[Box] = field(default_factory=list)
     reviewed: list[Box] = field(default_factory=list)  # shown for a second look
     corrections: int = 0  # second looks that changed something
@@ -59,7 +60,10 @@ def merge_answers(answers: Iterable[Answer]) -> dict[int, ImageLabels]:
             continue
         if answer.kind is Kind.BOXES:
             known[answer.image] = ImageLabels(
-                answer.boxes, is_ground_truth=answer.is_ground_truth, unknown=answer.unknown
+                answer.boxes,
+                confirmed=_drawn_by_nobody(answer, image),
+                is_ground_truth=answer.is_ground_truth,
+                unknown=answer.unknown,
             )
         elif answer.purpose is Purpose.SECOND_LOOK and image.is_complete:
             _correct(image, answer)
@@ -120,6 +124,15 @@ def click_of(box: Box, clicks: Sequence[Click]) -> int | None:
     return int(strays.argmin()) if strays.min(initial=1) < CLICK_ZONE else None
 
 
+def _drawn_by_nobody(answer: Answer, earlier: ImageLabels) -> list[Box]:
+    """The accepted boxes. An audit or a new class also offers boxes that a person drew earlier."""
+    if not (answer.undrawn and earlier.drawn):
+        return list(answer.undrawn)
+    by_hand = [box for box in earlier.drawn if box not in earlier.confirmed]
+    overlaps = iou(corners(answer.undrawn), corners(by_hand)).max(1, initial=0)
+    return [box for box, each in zip(answer.undrawn, overlaps, strict=True) if each < SAME_BOX_IOU]
+
+
 def _correct(image: ImageLabels, answer: Answer) -> None:
     """A class question relabels or removes an object. A yes adds one that was missed."""
     (box,) = answer.boxes + answer.denied
@@ -131,6 +144,8 @@ def _correct(image: ImageLabels, answer: Answer) -> None:
         if is_there and answer.kind is Kind.CLASS:
             index = int(overlaps.argmax())
             kept = [replace(image.drawn[index], label=box.label)] if answer.boxes else []
+            if image.drawn[index] in image.confirmed:
+                image.confirmed += kept
             image.drawn = (*image.drawn[:index], *kept, *image.drawn[index + 1 :])
         elif answer.boxes and not is_there and answer.kind is Kind.YES_NO:
             image.drawn += (box,)

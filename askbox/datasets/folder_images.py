@@ -27,7 +27,8 @@ class FolderImages:
         labelled: Mapping[int, str],
     ) -> None:
         self._all = files_under(folder, IMAGE_SUFFIXES) if folder else []
-        self.files = Finder(self._all).assign({path: path for path in map(path_in, urls.values())})
+        paths = {path: path for path in map(path_in, urls.values())}
+        self.files = Finder(self._all, folder).assign(paths)
         self.urls, self._originals, self._labelled = urls, originals, labelled
         self._digests: dict[int, str] = {}
 

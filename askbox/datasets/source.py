@@ -56,6 +56,7 @@ class Source:
     digests: Mapping[int, str] = field(default_factory=dict)  # of the files that were labelled
     notices: Sequence[str] = ()  # what the user should know about the whole export
     display_range: DisplayRange | None = None  # for deep images
+    click_boxes: Mapping[int, tuple[Box, ...]] = field(default_factory=dict)  # made by the rounds
 
 
 @dataclass(frozen=True)

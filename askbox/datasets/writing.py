@@ -127,7 +127,9 @@ class _Writer:
         loop_state, min_score = self.source.loop_state, self.choices.min_score
         known = loop_state.labels.get(number, ImageLabels())
         click_boxes: tuple[Box, ...] = ()
-        if known.clicks and self.can_train and self.source.images:
+        if number in self.source.click_boxes:
+            click_boxes = self.source.click_boxes[number]
+        elif known.clicks and self.can_train and self.source.images:
             click_boxes = self._once(number, known, lambda: self._maker.from_clicks(number))
         elif known.clicks:
             lacking = "the images" if self.can_train else "some drawn boxes"

@@ -63,13 +63,23 @@ def prediction(ask: Ask, interface: Interface) -> list[Json]:
 
 
 def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | None]:
-    boxes, predrawn, accepted = [], 0, 0
+    boxes, undrawn, predrawn, accepted = [], [], 0, 0
     for box, shape in marked_boxes(result, interface):
         boxes.append(box)
-        if offered := PREDRAWN.fullmatch(str(shape.get("id"))):
-            predrawn = int(offered[1])
-            accepted += shape.get("origin", "prediction") == "prediction"
-    answer = Answer(Kind.BOXES, ask.image, tuple(boxes), predrawn=predrawn, accepted=accepted)
+        offered = PREDRAWN.fullmatch(str(shape.get("id")))
+        is_untouched = shape.get("origin", offered and "prediction") == "prediction"
+        if is_untouched:
+            undrawn.append(box)
+        if offered:
+            predrawn, accepted = int(offered[1]), accepted + is_untouched
+    answer = Answer(
+        Kind.BOXES,
+        ask.image,
+        tuple(boxes),
+        predrawn=predrawn,
+        accepted=accepted,
+        undrawn=tuple(undrawn),
+    )
     if ask.purpose is Purpose.AUDIT:
         answer = replace(answer, purpose=ask.purpose, audited=ask.boxes)
     return [answer]

@@ -188,6 +188,13 @@ def test_no_image_stands_in_for_another_and_a_lost_one_keeps_its_copy(export, tm
     assert "calls its tag 'label'" in export("--config", tmp_path / "config.xml", command=refusal)
 
 
+def test_a_namesake_from_another_days_folder_is_not_used(export, tmp_path):
+    (tmp_path / "photos" / "a").rename(tmp_path / "photos" / "day2")
+    (tmp_path / "photos" / "b" / "same name.jpg").unlink()
+    lost = task(1, annotation(box("dog")), name="s3://bucket/day1/same name.jpg")
+    assert "Task 1: image skipped" in export(tasks=[lost, task(4, annotation(box("dog")))]).stderr
+
+
 @pytest.mark.skipif(not REAL.is_dir(), reason="other people's exports are not part of askbox")
 @pytest.mark.parametrize("name", ["rect-full", "rect-rotated-full"])
 def test_real_exports(name, tmp_path):
@@ -305,6 +312,15 @@ def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
     coco = COCO(out / "annotations.json")
     before, now = (np.array([each["bbox"] for each in coco.imgToAnns[i]]) for i in (1, 8))
     assert np.abs(before[:, None] - now).max(2).min(1).max() < 12
+
+
+def test_an_accepted_box_is_confirmed_and_a_moved_one_is_drawn(export, tmp_path):
+    shapes = [box("dog", origin=each) for each in ("prediction", "prediction-changed", "manual")]
+    for index, shape in enumerate(shapes):
+        shape["value"]["x"] = 20 * index
+    export(tasks=[task(4, annotation(*shapes))])
+    written = COCO(tmp_path / "out" / "annotations.json").imgToAnns[4]
+    assert [each["provenance"] for each in written] == ["confirmed", "drawn", "drawn"]
 
 
 def test_filling_in_never_overrules_a_person():

@@ -308,7 +308,7 @@ def test_finding_namesakes_takes_linear_work(tmp_path, monkeypatch, folder):
         root = folder_of(tmp_path / str(count), files | {"b.jpg": "", "b.xml": XML})
         calls.clear()
         assert len(read_dataset(root).items) == (count + 1 if folder == "{}" else 1)
-        FolderImages(root, {n: f"/{folder.format(n)}/a.jpg" for n in range(count)})
+        FolderImages(root, {n: f"/{folder.format(n)}/a.jpg" for n in range(count)}, {}, {})
         return len(calls)
 
     assert work(100) <= 11 * work(10)

@@ -41,5 +41,5 @@ class SizePrior:
 
 
 def size_prior(known: Mapping[int, ImageLabels], classes: int) -> SizePrior:
-    boxes = [box for each in known.values() for box in (*(each.drawn or ()), *each.confirmed)]
+    boxes = [box for each in known.values() for box in each.drawn or each.confirmed]
     return SizePrior.of(boxes, classes)

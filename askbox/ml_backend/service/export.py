@@ -11,6 +11,7 @@ from askbox.datasets.source import Category, Source
 from askbox.datasets.writing import Choices, Exported, NothingToExport, write_dataset
 from askbox.label_config.classes import checked_categories
 from askbox.ml_backend.service.classes import class_questions
+from askbox.ml_backend.service.click_boxes import stored_click_boxes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.schedule import fingerprint
 from askbox.ml_backend.studio.client import StudioError
@@ -44,6 +45,7 @@ def source_of(project: Project, verify: bool = False, track: Track = silently) -
         model=project.latest_model_folder(),
         digests={i: digest for i, digest in tasks.pool.digests.items() if i in loop_state.labels},
         notices=notices,
+        click_boxes=stored_click_boxes(project.ledger, loop_state),
         display_range=project.display_range,
     )
 
@@ -61,6 +63,7 @@ def follow(
                 fingerprint(source.loop_state),
                 source.urls,
                 source.digests,
+                source.click_boxes,
                 time.monotonic() // RECHECK_SECONDS,
             )
             if (state := (revision, source.categories, source.model)) != written:

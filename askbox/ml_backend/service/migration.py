@@ -126,7 +126,7 @@ def _check(project: Project, tasks: list[Json], moving: dict[int, list[Json]], n
                 (
                     each.user if each.user in members else None,
                     each.time,
-                    each.answer and replace(each.answer, boxes=(), is_imported=False),
+                    each.answer and replace(each.answer, boxes=(), undrawn=(), is_imported=False),
                     each.answer and [(rounded(box.xyxy), box.label) for box in each.answer.boxes],
                 )
             )

@@ -12,6 +12,7 @@ from askbox.detector.storage import save_model, usable_model
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor, Job, Round
 from askbox.ml_backend.service.cleanup import clean_up
+from askbox.ml_backend.service.click_boxes import store_click_boxes
 from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.ml_backend.service.project import Project
@@ -77,6 +78,7 @@ def train_and_publish(
     strategy = project.connected_state().settings.strategy
     if (project.classes.keys, strategy) != (loop_state.classes, loop_state.settings.strategy):
         return train_and_publish(project, dispatcher, track, compute_at_most)
+    store_click_boxes(project.ledger, loop_state, trained.click_boxes)
     save_model(trained.files, project.model_folder(loop_state.round))
     if trained.hard_switch and not loop_state.settings.hard_switch:
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 from label_studio_sdk import LabelStudio
+from pycocotools.coco import COCO
 
 import askbox as api
 from askbox.core.answers import Ask, Kind
@@ -14,7 +15,7 @@ from askbox.label_config.label_stream import stream_path
 from askbox.ml_backend.service.copying import copy_answers
 from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Version
-from askbox.ml_backend.service.suggestions import SUGGESTED
+from askbox.ml_backend.service.suggestions import SUGGESTED, suggestions
 from askbox.ml_backend.service.supervisor import Supervisor
 from askbox.questions.shapes import read_boxes
 from benchmarks.api_annotator import colleague
@@ -107,6 +108,7 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     live = exported(project, tmp_path / "live")
     assert sorted(state for state, _ in live.values()) == ["boxed"] * 4 + ["clicked"] * 3
     drawn = {name: each for name, each in live.items() if each[0] == "boxed"}
+    _check_that_the_rounds_boxes_are_exported(project, tmp_path / "live")
     _check_built_in_export(project, shapes)
     for name, number in (("theirs", project.id), ("work", work)):
         (tmp_path / f"{name}.json").write_bytes(download(site.studio, number, "JSON"))
@@ -128,6 +130,16 @@ def test_an_existing_project_from_connect_to_disconnect(site, shapes, tmp_path):
     askbox("connect", project.id)
     assert status(project)["settings"]["teach_objects"] == 5
     assert status(project)["answers"]["clicks"] == 3
+
+
+def _check_that_the_rounds_boxes_are_exported(project, folder):
+    coco = COCO(folder / "annotations.json")
+    shown = suggestions(project)
+    assert len(shown) == 3
+    for image, boxes in shown.items():
+        scale = coco.imgs[image]["width"], coco.imgs[image]["height"]
+        corners = np.array([each["bbox"][:2] for each in coco.imgToAnns[image]]) / scale
+        assert corners == pytest.approx(np.array([box.xyxy[:2] for box in boxes]), abs=1e-4)
 
 
 def _check_click_predictions(project, person, shapes):
