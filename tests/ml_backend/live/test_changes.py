@@ -130,6 +130,7 @@ def test_an_open_stream_must_be_reloaded_after_a_class_is_added(site):
     with open_editor(site.local, site.annotator(project)) as editor:
         project.update(label_config=with_classes(project.fields["label_config"], ["star"]))
         Supervisor(site.studio, site.environment, site.networks).poll()
+        project.reload()
         editor.submit()
         assert MESSAGE in editor.text and MESSAGE in editor.refused_submit()
         editor.screenshot("reload")
