@@ -11,9 +11,10 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
+# The other pictures in docs/images are cut from the ones that this leaves in screenshots/.
 screenshots: install
 	$(BIN)/pytest $(patsubst %,tests/ml_backend/live/test_%.py,browser dashboard templates)
-	cp $(patsubst %,screenshots/%.png,instructions grid clicks dashboard) docs/images
+	cp screenshots/dashboard.png docs/images
 
 lint: install
 	$(BIN)/ruff check .

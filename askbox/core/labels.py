@@ -44,6 +44,11 @@ class ImageLabels:
         return self.drawn is not None or self.clicks is not None
 
     @property
+    def by_hand(self) -> list[Box]:
+        """The drawn boxes, less the model's that a person only accepted."""
+        return [box for box in self.drawn or () if box not in self.confirmed]
+
+    @property
     def has_unnamed(self) -> bool:
         """Whether one of its boxes or clicks lacks a class."""
         objects = self.drawn if self.drawn is not None else self.clicks or ()
@@ -128,8 +133,7 @@ def _drawn_by_nobody(answer: Answer, earlier: ImageLabels) -> list[Box]:
     """The accepted boxes. An audit or a new class also offers boxes that a person drew earlier."""
     if not (answer.undrawn and earlier.drawn):
         return list(answer.undrawn)
-    by_hand = [box for box in earlier.drawn if box not in earlier.confirmed]
-    overlaps = iou(corners(answer.undrawn), corners(by_hand)).max(1, initial=0)
+    overlaps = iou(corners(answer.undrawn), corners(earlier.by_hand)).max(1, initial=0)
     return [box for box, each in zip(answer.undrawn, overlaps, strict=True) if each < SAME_BOX_IOU]
 
 
@@ -145,6 +149,7 @@ def _correct(image: ImageLabels, answer: Answer) -> None:
             index = int(overlaps.argmax())
             kept = [replace(image.drawn[index], label=box.label)] if answer.boxes else []
             if image.drawn[index] in image.confirmed:
+                image.confirmed.remove(image.drawn[index])
                 image.confirmed += kept
             image.drawn = (*image.drawn[:index], *kept, *image.drawn[index + 1 :])
         elif answer.boxes and not is_there and answer.kind is Kind.YES_NO:

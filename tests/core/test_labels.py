@@ -17,4 +17,4 @@ def test_an_accepted_box_stays_confirmed_under_another_class():
     relabelled = Box(OFFERED.xyxy, 0)
     second_look = Answer(Kind.CLASS, 1, (relabelled,), purpose=Purpose.SECOND_LOOK)
     labels = merge_answers([FIRST, second_look])[1]
-    assert [box in labels.confirmed for box in labels.drawn] == [False, True]
+    assert (labels.by_hand, labels.confirmed) == ([DRAWN], [relabelled])

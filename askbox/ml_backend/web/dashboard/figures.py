@@ -51,7 +51,7 @@ def class_rows(
     known = loop_state.labels.values()
     counts = [
         Counter(item.label for each in known for item in getattr(each, field) or ())
-        for field in ("drawn", "clicks", "confirmed", "denied")
+        for field in ("by_hand", "clicks", "confirmed", "denied")
     ]
     return [
         ClassRow(title, ap50.get(name), *(count[label] for count in counts))
