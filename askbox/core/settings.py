@@ -20,6 +20,7 @@ PolicyName = Literal[
     "auto",
     "boxes",
     "correct",
+    "ranked-correct",
     "entropy",
     "margin",
     "least-confident",

@@ -124,6 +124,7 @@ POLICIES: dict[PolicyName, Policy] = {
     "correct": Policy(
         RandomOrder(), (RankedImages(),), predraw=predraw_where_it_helps, sampler=queue_sample
     ),
+    "ranked-correct": Policy(_AUTO.ranker, (RankedImages(),), predraw=predraw_where_it_helps),
     "entropy": _ENTROPY,
     "margin": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(margin))),
     "least-confident": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(least_confident))),

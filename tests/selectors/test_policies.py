@@ -209,3 +209,11 @@ def test_boxes_are_predrawn_only_once_they_help():
     unhelpful = context(policy="correct", measured={"predrawing": None})
     assert not any(ask.boxes for ask in queue(unhelpful))
     assert any(ask.boxes for ask in queue(context(policy="correct")))
+
+
+def test_ranked_correct_asks_only_for_predrawn_boxes_in_the_order_of_auto():
+    asks = queue(context(policy="ranked-correct"))
+    assert [ask.image for ask in asks] == context(policy="auto").ranking
+    assert [ask.image for ask in asks] != context(policy="correct").ranking
+    assert {ask.kind for ask in asks} == {Kind.BOXES}
+    assert any(ask.boxes for ask in asks)
