@@ -83,6 +83,7 @@ class Answer:
     denied: tuple[Box, ...] = ()  # not this class; with no label, not any class
     predrawn: int = 0  # boxes that the model offered
     accepted: int = 0  # how many of those were kept untouched
+    relabelled: int = 0  # how many of them needed only another class, where that is known
     purpose: Purpose = Purpose.LEARN
     audited: tuple[Box, ...] = ()  # what an audit showed
     seconds: float | None = None  # by the annotator's own clock

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from askbox.core.answers import Box
-from askbox.core.boxes import Detections, distinct, match
+from askbox.core.boxes import RIGHT_IOU, Detections, distinct, match
 from askbox.core.costs import Costs
 
 MIN_PREDRAWN_PRECISION = 1 / 3  # whatever the arithmetic, deleting box after box wears people out
@@ -21,6 +21,7 @@ class Predrawing:
     min_score: float  # the raw score from which a detection is worth showing
     shown: float  # boxes per image at that score
     accepted: float  # how many of those are right
+    relabelled: float = 0  # how many fit an object of another class
 
 
 @dataclass(frozen=True)
@@ -36,24 +37,46 @@ class ValidationStats:
     scaling: tuple[float, float] = (1.0, 0.0)  # the slope and offset that calibrate the scores
 
 
+def match_predrawn(
+    shown: Sequence[Box], truth: Sequence[Box], threshold: float = RIGHT_IOU
+) -> list[int | None]:
+    """The object that each pre-drawn box is kept for, or None. Boxes of its class go first."""
+    matches = match(shown, truth, threshold)
+    spare = [place for place, found in enumerate(matches) if found is None]
+    missed = sorted(set(range(len(truth))) - set(matches))
+    whatever_the_class = match(
+        [Box(shown[place].xyxy, None) for place in spare],
+        [Box(truth[place].xyxy, None) for place in missed],
+        threshold,
+    )
+    for place, found in zip(spare, whatever_the_class, strict=True):
+        matches[place] = None if found is None else missed[found]
+    return matches
+
+
 def predrawing(
     found: Mapping[int, Detections], truth: Mapping[int, Sequence[Box]], costs: Costs
 ) -> Predrawing | None:
     """At the score that saves most time; None if no score saves enough."""
-    ranked = []
+    ranked = []  # each box's score, whether it is kept, and whether its class is right too
     for image, detections in found.items():
         guesses = distinct(detections.confident(0))
-        matches = match(guesses, truth[image])
-        ranked += [(box.score, i is not None) for box, i in zip(guesses, matches, strict=True)]
+        for box, i in zip(guesses, match_predrawn(guesses, truth[image]), strict=True):
+            is_right = i is not None and truth[image][i].label == box.label
+            ranked.append((box.score, i is not None, is_right))
     ranked.sort(reverse=True)
-    right = np.cumsum([is_right for _, is_right in ranked])
+    kept, right = np.reshape(ranked, (-1, 3))[:, 1:].cumsum(0).T
     shown = np.arange(1, len(ranked) + 1)
-    saving = (right * costs.draw - shown * costs.check) * (right >= MIN_PREDRAWN_PRECISION * shown)
+    saving = kept * costs.draw - (kept - right) * costs.pick - shown * costs.check
+    saving *= kept >= MIN_PREDRAWN_PRECISION * shown
     objects = sum(map(len, truth.values()))
     if saving.max(initial=0) <= MIN_PREDRAWN_SAVING * costs.draw * objects:
         return None
     best = int(saving.argmax())
-    accepted = right[best] * objects / (objects + PRIOR_MISSES)
+    per_image = objects / (objects + PRIOR_MISSES) / len(found)
     return Predrawing(
-        ranked[best][0], float(shown[best] / len(found)), float(accepted / len(found))
+        min_score=ranked[best][0],
+        shown=float(shown[best] / len(found)),
+        accepted=float(right[best] * per_image),
+        relabelled=float((kept - right)[best] * per_image),
     )

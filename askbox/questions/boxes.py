@@ -103,12 +103,15 @@ def marked_boxes(result: list[Json], interface: Interface) -> list[tuple[Box, Js
 
 
 def price(answer: Answer, costs: Costs) -> float:
-    return seconds(costs, len(answer.boxes), answer.predrawn, answer.accepted)
+    return seconds(costs, len(answer.boxes), answer.predrawn, answer.accepted, answer.relabelled)
 
 
-def seconds(costs: Costs, objects: float, predrawn: float = 0, accepted: float = 0) -> float:
-    """Each pre-drawn box is checked, and each object left without a right box is drawn."""
-    return costs.scan + predrawn * costs.check + (objects - accepted) * costs.draw
+def seconds(
+    costs: Costs, objects: float, predrawn: float = 0, accepted: float = 0, relabelled: float = 0
+) -> float:
+    """A check for each pre-drawn box, a pick for each wrong class, and the other objects drawn."""
+    drawn = objects - accepted - relabelled
+    return costs.scan + predrawn * costs.check + relabelled * costs.pick + drawn * costs.draw
 
 
 def rectangle(box: Box, region_id: str, interface: Interface) -> list[Json]:

@@ -74,5 +74,8 @@ class TaskAllocation:
         objects, predrawing = self.stats.objects_per_image, self.predrawing
         if kind is Kind.CLICKS:
             return clicks.seconds(self.costs, objects, self.stats.classes_per_image)
-        offered = (predrawing.shown, predrawing.accepted) if predrawing else ()
-        return boxes.seconds(self.costs, objects, *offered)
+        if predrawing is None:
+            return boxes.seconds(self.costs, objects)
+        return boxes.seconds(
+            self.costs, objects, predrawing.shown, predrawing.accepted, predrawing.relabelled
+        )

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from askbox.core.answers import Answer, Ask, Box, Click, Kind, Purpose
-from askbox.core.boxes import click_near_centre, corners, iou, match
+from askbox.core.boxes import click_near_centre, corners, iou
+from askbox.evaluation.stats import match_predrawn
 
 RIGHT_IOU_RANGE = (0.5, 0.7)  # where a person draws the line, anew for each question
 CLICK_NOISE = 0.07  # standard deviation, in box sides
@@ -23,14 +24,17 @@ class Annotator:
             return Answer(ask.kind, ask.image, clicks=tuple(self.click(box) for box in truth))
         threshold = self.random.uniform(*RIGHT_IOU_RANGE)
         if ask.kind is Kind.BOXES:
-            matches = match(ask.boxes, truth, threshold)
-            kept = {
-                i: Box(box.xyxy, box.label)
-                for box, i in zip(ask.boxes, matches, strict=True)
-                if i is not None
-            }
-            boxes = tuple(kept.get(i, box) for i, box in enumerate(truth))
-            answer = Answer(ask.kind, ask.image, boxes, predrawn=len(ask.boxes), accepted=len(kept))
+            matches = match_predrawn(ask.boxes, truth, threshold)
+            kept = {i: box for box, i in zip(ask.boxes, matches, strict=True) if i is not None}
+            accepted = sum(box.label == truth[i].label for i, box in kept.items())
+            answer = Answer(
+                ask.kind,
+                ask.image,
+                tuple(Box(kept.get(i, box).xyxy, box.label) for i, box in enumerate(truth)),
+                predrawn=len(ask.boxes),
+                accepted=accepted,
+                relabelled=len(kept) - accepted,
+            )
             if ask.purpose is Purpose.AUDIT:
                 return replace(answer, purpose=ask.purpose, audited=ask.boxes)
             return answer
@@ -74,11 +78,13 @@ class CarelessAnnotator(Annotator):
             replace(c, label=self._decide(c.label, range(self.classes))) for c in right.clicks
         ]
         boxes = [box for box in boxes if box.label is not None]
+        accepted = min(right.accepted, len(boxes))
         return replace(
             right,
             boxes=tuple(boxes),
             clicks=tuple(click for click in clicks if click.label is not None),
-            accepted=min(right.accepted, len(boxes)),
+            accepted=accepted,
+            relabelled=min(right.relabelled, len(boxes) - accepted),
         )
 
     def _decide(self, right: int | None, choices: Sequence[int | None]) -> int | None:

@@ -217,3 +217,10 @@ def test_ranked_correct_asks_only_for_predrawn_boxes_in_the_order_of_auto():
     assert [ask.image for ask in asks] != context(policy="correct").ranking
     assert {ask.kind for ask in asks} == {Kind.BOXES}
     assert any(ask.boxes for ask in asks)
+
+
+def test_boxes_of_the_wrong_class_are_still_worth_predrawing():
+    scores = np.array([[0.1, 0.8]])
+    found = {image: Detections(np.array([BOX.xyxy]), scores, scores) for image in range(8)}
+    expected = predrawing(found, dict.fromkeys(found, (BOX,)), PROFILES["fast"])
+    assert (expected.shown, expected.accepted, expected.relabelled) == (1, 0, pytest.approx(0.8))

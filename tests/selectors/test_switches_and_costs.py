@@ -75,6 +75,7 @@ def test_samplers():
         (Answer(Kind.BOXES, 1, (BOX,) * 3), "mq", 78),
         (Answer(Kind.BOXES, 1, (BOX,) * 3), "imagenet", 106.1),
         (Answer(Kind.BOXES, 1, (BOX,) * 3, predrawn=4, accepted=2), "fast", 16),
+        (Answer(Kind.BOXES, 1, (BOX,) * 3, predrawn=4, accepted=2, relabelled=1), "fast", 11.4),
         (Answer(Kind.CLICKS, 1), "hq", 2.6),
         (Answer(Kind.CLICKS, 1, clicks=tuple(Click((0, 0), c) for c in (0, 0, 1, 2))), "hq", 19.4),
         (Answer(Kind.YES_NO, 1), "hq", 1.6),

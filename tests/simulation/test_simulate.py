@@ -15,7 +15,7 @@ from askbox.core.errors import AskboxError
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
 from askbox.evaluation.metrics import log_average_miss_rate
-from askbox.simulation.annotator import CarelessAnnotator
+from askbox.simulation.annotator import Annotator, CarelessAnnotator
 from askbox.simulation.curves import Curve, describe_t90
 from askbox.simulation.dataset import load_dataset
 from askbox.simulation.experiment import Experiment, read_runs
@@ -143,3 +143,12 @@ def test_a_careless_annotator_errs_as_often_as_told(kind):
     answers = [person.answer(Ask(kind, 0, (box,))) for _ in range(1500)]
     right = [[each.label for each in (*a.boxes, *a.clicks)] == [1] for a in answers]
     assert sum(right) / len(right) == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_predrawn_box_of_the_wrong_class_is_relabelled_and_not_redrawn():
+    a, b, c = (Box((x, 0, x + 0.2, 0.2), 0) for x in (0, 0.3, 0.6))
+    near_b = (0.31, 0, 0.5, 0.2)
+    shown = (Box(a.xyxy, 1), a, Box(near_b, 1), Box((0, 0.5, 0.2, 0.7), 0))
+    answer = Annotator({0: [a, b, c]}, seed=0).answer(Ask(Kind.BOXES, 0, shown))
+    assert answer.boxes == (a, Box(near_b, 0), c)
+    assert (answer.predrawn, answer.accepted, answer.relabelled) == (4, 1, 1)
