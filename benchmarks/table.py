@@ -82,8 +82,8 @@ def run(name: str, options: argparse.Namespace) -> None:
         split.part(shuffled(split.files)[:count])
         for split, count in zip(splits, options.part, strict=True)
     )
-    settings, pretrained = Settings().changed(trial.settings), networks(Environment.load())
-    cache = feature_folder()
+    settings = Settings().changed({"profile": "hq", **trial.settings})  # the papers' prices
+    pretrained, cache = networks(Environment.load()), feature_folder()
     experiment = Experiment(folder, pool, test, settings, trial.wrong, pretrained, cache)
     experiment.check_folder()
 

@@ -45,7 +45,8 @@ def store(home, networks, shapes):
 
 @pytest.fixture(scope="module")
 def history(shapes, store):
-    start = LoopState(shapes.classes, POOL, [], Settings(teach_objects=8, policy="hard-switch"))
+    settings = Settings(teach_objects=8, policy="hard-switch", profile="hq")
+    start = LoopState(shapes.classes, POOL, [], settings)
     stage, person = Stage(start, start.teaching_queue()), Annotator(shapes.objects, 0)
     rounds = []
     while stage.queue:

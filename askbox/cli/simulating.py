@@ -25,7 +25,10 @@ def simulate(
         list[str] | None, typer.Option(help="A policy, or full. Repeat it.", show_default="auto")
     ] = None,
     hours: Annotated[float, typer.Option(help="Human time for each run.")] = 2,
-    profile: Annotated[str, typer.Option(help="hq, mq, imagenet or fast.")] = "hq",
+    profile: Annotated[
+        str | None,
+        typer.Option(help="hq, mq, imagenet or fast.", show_default="fast, or as in --out"),
+    ] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each policy.")] = 1,
     rounds: Annotated[int, typer.Option(min=2, max=1000, help="Trainings in a run.")] = 8,
     changes: Annotated[
@@ -45,12 +48,15 @@ def simulate(
     typed = typed_settings(changes or [])
     for name in typed.keys() & SET_BY_OPTIONS.keys():
         raise AskboxError(f"Use {SET_BY_OPTIONS[name]}, and not --set {name}.")
-    settings = Settings().changed({"profile": profile, **typed})
+    settings = Settings().changed(typed if profile is None else {"profile": profile, **typed})
     from askbox.simulation.dataset import load_dataset
-    from askbox.simulation.experiment import FULL, Experiment
+    from askbox.simulation.experiment import FULL, Experiment, read_runs
     from askbox.simulation.report import write_report
     from askbox.simulation.runner import Budget
 
+    earlier = read_runs(out)
+    if earlier and "profile" not in settings.model_fields_set:
+        settings = settings.changed({"profile": earlier[0].conditions.settings.profile})
     names = [name.strip().lower() for each in policy or ["auto"] for name in each.split(",")]
     policies = [n if n == FULL else settings.changed({"policy": n}).policy for n in names]
     pool, test = load_dataset(dataset, hold_out, only)

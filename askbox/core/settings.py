@@ -62,7 +62,7 @@ class Settings(BaseModel):
     gain_minutes: float = _number(30, 0.1, 6000)
     round_minutes: float | None = _number(None, MIN_ROUND_MINUTES, MAX_ROUND_MINUTES)
     teach_objects: int = _number(12, 1, 100_000, "a whole number")
-    profile: ProfileName = _one_of("hq", ProfileName)
+    profile: ProfileName = _one_of("fast", ProfileName)
     measure_costs: bool = Field(default=True, description="true or false")
     grid: bool = Field(default=True, description="true or false")
     second_look: bool = Field(default=True, description="true or false")

@@ -44,7 +44,7 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **set
         signatures=dict(enumerate(np.eye(images))),
         labelled=Labelled(random.normal(size=(5, 4)), np.ones(classes, dtype=int), {}),
     )
-    settings = Settings(round_minutes=minutes, second_look=False, **settings)
+    settings = Settings(round_minutes=minutes, second_look=False, **{"profile": "hq", **settings})
     state, policy = LoopState(["a"] * classes, range(images), [], settings), policy_for(settings)
     # The first class is common, and the others are rare.
     examples, per_image = np.array([[200, 2, 2], [2.8, 0.1, 0.1]])[:, :classes]

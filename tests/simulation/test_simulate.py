@@ -43,7 +43,8 @@ def simulate(*arguments):
 @pytest.fixture(scope="module")
 def out(dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("out")
-    simulate(dataset, "--out", folder, "--policy", "AUTO", "--policy", "boxes,full", *OPTIONS)
+    simulate(dataset, "--out", folder, "--policy", "AUTO", "--profile", "hq", *OPTIONS)
+    simulate(dataset, "--out", folder, "--policy", "boxes,full", *OPTIONS)
     return folder
 
 
@@ -57,6 +58,11 @@ def test_auto_learns_from_more_images_than_boxes_does_in_the_same_time(out):
     assert full["eltr"] == pytest.approx(1)
     assert auto["map50"] > 0.9 * full["map50"] > 85
     assert sum(auto["answers"].values()) > 2 * boxes["answers"]["boxes"]
+
+
+def test_a_folder_keeps_its_profile_whatever_the_default(out):
+    assert Settings().profile == "fast"
+    assert [run.conditions.settings.profile for run in read_runs(out)] == ["hq"] * 3
 
 
 def test_pycocotools_finds_the_same_accuracy_in_the_detections(out, dataset):
@@ -76,7 +82,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(out):
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(out, dataset, networks, home, tmp_path):
     pool, test = load_dataset(dataset, hold_out=False, only=None)
-    settings = Settings(teach_objects=8, mirror=False)
+    settings = Settings(teach_objects=8, mirror=False, profile="hq")
     experiment = Experiment(tmp_path, pool, test, settings, 0, networks, home / "features")
     rounds = experiment.run("auto", 0, Budget(0.2, 3), silently)
     assert [each.round for each in islice(rounds, 1)] == [1]
