@@ -12,7 +12,7 @@ from askbox.core.environment import Environment, feature_folder
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings
 
-SET_BY_OPTIONS = {"policy": "--policy", "seed": "--seeds", "round_minutes": "--rounds"}
+SET_BY_OPTIONS = {"policy": "--policy", "seed": "--seeds"}
 
 
 def simulate(
@@ -30,7 +30,15 @@ def simulate(
         typer.Option(help="hq, mq, imagenet or fast.", show_default="fast, or as in --out"),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each policy.")] = 1,
-    rounds: Annotated[int, typer.Option(min=2, max=1000, help="Trainings in a run.")] = 8,
+    rounds: Annotated[
+        int | None,
+        typer.Option(
+            min=2,
+            max=1000,
+            help="A fixed number of trainings, with no limit on computing.",
+            show_default="the product's schedule, or as in --out",
+        ),
+    ] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A project setting.")
     ] = None,
@@ -57,6 +65,10 @@ def simulate(
     earlier = read_runs(out)
     if earlier and "profile" not in settings.model_fields_set:
         settings = settings.changed({"profile": earlier[0].conditions.settings.profile})
+    if rounds is None:
+        rounds = next((run.budget.rounds for run in earlier if run.budget), None)
+    if rounds and "round_minutes" in typed:
+        raise AskboxError("--rounds spaces the trainings itself, so leave out --set round_minutes.")
     names = [name.strip().lower() for each in policy or ["auto"] for name in each.split(",")]
     policies = [n if n == FULL else settings.changed({"policy": n}).policy for n in names]
     pool, test = load_dataset(dataset, hold_out, only)

@@ -19,6 +19,7 @@ from askbox.selectors.cem import Labelled
 from askbox.selectors.state import LoopState
 
 MIN_OBSERVED, MAX_OBSERVED = 150, 1000  # images scored in a round; a larger pool rotates through
+FIRST_OBSERVED = 24  # a round waits for this many images' features, and no more
 OBSERVED_PER_PICK = 4
 MAX_EMBEDDED_IMAGES = 600  # whose labelled objects become nodes of CEM's graph
 

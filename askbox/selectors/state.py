@@ -43,9 +43,13 @@ class LoopState(ProjectLabels):
     @property
     def round_seconds(self) -> float:
         """Human time until the next training. A young model improves fast, so it retrains often."""
+        return self.round_seconds_at(self.seconds)
+
+    def round_seconds_at(self, seconds: float) -> float:
+        """The same, once this much human time has been spent."""
         if self.settings.round_minutes is not None:
             return 60 * self.settings.round_minutes
-        return min(max(ROUND_SHARE * self.seconds, SHORTEST_ROUND), LONGEST_ROUND)
+        return min(max(ROUND_SHARE * seconds, SHORTEST_ROUND), LONGEST_ROUND)
 
     @cached_property
     def sent_back(self) -> set[int]:

@@ -17,16 +17,16 @@ from askbox.core.settings import Settings
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.head_learner import HeadLearner
-from askbox.detector.learner import Learner
 from askbox.loop import RoundResult, fit
 from askbox.selectors.state import LoopState
 from askbox.simulation import scoring
 from askbox.simulation.annotator import Annotator, CarelessAnnotator
+from askbox.simulation.compute import ComputeLedger, MeteredStore
 from askbox.simulation.dataset import Split, SplitImages
 from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import Result
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2  # in format 1, every budget has a number of rounds, and no computing is counted
 FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
 
 
@@ -49,6 +49,7 @@ class Run(BaseModel):
     budget: Budget | None  # None for `full`
     results: list[Result] = []
     steps: int = 0
+    computed: ComputeLedger = ComputeLedger()
     stage: Stage | None  # None once it is over
 
 
@@ -100,13 +101,13 @@ class Experiment:
                     "Delete it, or choose another --out folder."
                 )
             images = SplitImages(self.pool, self.test)
-            display_range = choose_display_range(self.pool.read, sorted(self.pool.files))
-            learner = HeadLearner(FeatureStore(self.cache, self.networks, images, display_range))
             while run.stage:
-                run.steps += 1
-                stage, fitted = self._step(run, learner, track)
+                run.format, run.steps = RUN_FORMAT, run.steps + 1
+                stage, fitted = self._step(run, images, track)
                 if fitted:
-                    run.results.append(self._measure(policy, stage.state, fitted, images, track))
+                    result = self._measure(policy, stage.state, fitted, images, track)
+                    result.core_seconds = run.computed.seconds or None
+                    run.results.append(result)
                 run.stage = stage if stage.queue else None
                 write_atomically(path, run.model_dump_json(by_alias=True).encode())
                 if fitted:
@@ -123,7 +124,9 @@ class Experiment:
             stage=Stage(start, start.teaching_queue()),
         )
 
-    def _step(self, run: Run, learner: Learner, track: Track) -> tuple[Stage, RoundResult | None]:
+    def _step(
+        self, run: Run, images: SplitImages, track: Track
+    ) -> tuple[Stage, RoundResult | None]:
         assert run.stage
         state = run.stage.state
         seed = state.settings.seed, run.steps
@@ -132,6 +135,13 @@ class Experiment:
             if self.wrong
             else Annotator(self.pool.objects, seed)
         )
+        display_range = choose_display_range(self.pool.read, sorted(self.pool.files))
+        if run.budget and run.budget.rounds is None:
+            meter = MeteredStore(self.cache, self.networks, images, run.computed, display_range)
+            outcome = advance(run.stage, annotator, HeadLearner(meter), run.budget, track, meter)
+            meter.stop()
+            return outcome
+        learner = HeadLearner(FeatureStore(self.cache, self.networks, images, display_range))
         if run.budget:
             return advance(run.stage, annotator, learner, run.budget, track)
         answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in state.images]
@@ -165,6 +175,6 @@ def _read_run(path: Path) -> Run:
         run = Run.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise AskboxError(f"{path} is damaged. Delete its folder to run it again.") from error
-    if run.format != RUN_FORMAT:
+    if run.format > RUN_FORMAT:
         raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
     return run

@@ -55,6 +55,7 @@ class Result(BaseModel):
     dataset_recall: float | None
     audit_precision: float | None
     audit_recall: float | None
+    core_seconds: float | None = None  # of computing, so far; None under `--rounds` and for `full`
 
 
 def detect_all(

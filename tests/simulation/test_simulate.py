@@ -65,6 +65,17 @@ def test_a_folder_keeps_its_profile_whatever_the_default(out):
     assert [run.conditions.settings.profile for run in read_runs(out)] == ["hq"] * 3
 
 
+def test_a_folder_of_format_1_resumes_with_its_own_rounds(out, dataset, tmp_path):
+    saved = json.loads((out / "runs/auto-0/run.json").read_text())
+    del saved["computed"]
+    for result in saved["results"]:
+        del result["core_seconds"]
+    (tmp_path / "runs/auto-0").mkdir(parents=True)
+    (tmp_path / "runs/auto-0/run.json").write_text(json.dumps(saved | {"format": 1}))
+    simulate(dataset, "--out", tmp_path, *OPTIONS[:2], *OPTIONS[4:])
+    assert last_round(tmp_path, "auto") == last_round(out, "auto")
+
+
 def test_pycocotools_finds_the_same_accuracy_in_the_detections(out, dataset):
     result, truth = last_round(out, "auto"), COCO(dataset / "test.json")
     evaluation = COCOeval(truth, truth.loadRes(str(out / result["detections"])), "bbox")
@@ -101,6 +112,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(out, dataset, networks, home
         (("--policy", "best"), "policy must be one of auto"),
         (("--only", "cat"), "no class 'cat'"),
         (("--set", "seed=1"), "Use --seeds"),
+        (("--set", "round_minutes=1"), "leave out --set round_minutes"),
     ],
 )
 def test_a_mistake_is_named_and_loses_nothing(out, dataset, arguments, message):
