@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from askbox.simulation.compute import CORES, GRACE_SECONDS
 from askbox.simulation.scoring import Result
 
 GOAL = 0.9  # of the accuracy with every image boxed
@@ -42,6 +43,13 @@ def curve(run: Sequence[Result], profile: str | None = None) -> Curve:
     """With a profile, the same answers at its prices."""
     hours = [each.hours_by_profile[profile] if profile else each.hours for each in run]
     return Curve(hours, [each.map50 for each in run])
+
+
+def model_at(run: Sequence[Result], minutes: float) -> Result | None:
+    """The last round within this human time whose computing would have been done in time."""
+    allowed = CORES * (60 * minutes + GRACE_SECONDS)
+    in_time = [r for r in run if r.hours <= minutes / 60 and (r.core_seconds or 0) <= allowed]
+    return in_time[-1] if in_time else None
 
 
 def describe_t90(curves: Sequence[Curve], full: float) -> str:

@@ -15,6 +15,7 @@ from askbox.selectors.state import LoopState
 from askbox.simulation import runner
 from askbox.simulation.annotator import Annotator
 from askbox.simulation.compute import ComputeLedger, MeteredStore
+from askbox.simulation.curves import model_at
 from askbox.simulation.experiment import Experiment, read_runs
 from askbox.simulation.runner import Budget, Stage, advance
 
@@ -91,3 +92,9 @@ def test_a_run_counts_its_computing(shapes, networks, home, tmp_path, brief_trai
     assert len(spent) > 1 and spent[0] > 0 and spent == sorted(set(spent))
     paid = read_runs(tmp_path)[0].computed.paid["encoder at zoom 1"]
     assert paid == set(map(str, pool.files))
+
+
+def test_a_figure_comes_from_the_last_model_that_was_ready_in_time():
+    rounds = [(5, 100), (9.9, 2500), (29, 4000), (31, 4100)]
+    run = [SimpleNamespace(hours=minutes / 60, core_seconds=spent) for minutes, spent in rounds]
+    assert [model_at(run, minutes) for minutes in (1, 10, 30)] == [None, run[0], run[2]]
