@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 from askbox import Detector
 from askbox.core.answers import Answer, Ask, Box, Kind
-from askbox.core.boxes import LIKELY, corners, iou
+from askbox.core.boxes import LIKELY, click_near_centre, corners, iou
 from askbox.core.costs import PROFILES
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.labels import ImageLabels, merge_answers
@@ -26,6 +26,8 @@ from askbox.detector.head_learner import HeadLearner
 from askbox.detector.model import Model
 from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
+from askbox.detector.weak.click_spread import measure_click_spread
+from askbox.detector.weak.synthetic_clicks import PRIOR_SPREAD
 from askbox.evaluation.metrics import accuracy
 from askbox.evaluation.validation import validate
 from askbox.loop import fit, select
@@ -76,6 +78,19 @@ def test_clicks_become_boxes(history, shapes):
     made = history[-1][1].model.click_boxes
     overlaps = [iou(corners(made[i]), corners(shapes.objects[i])).diagonal() for i in made]
     assert np.mean(np.concatenate(overlaps) >= 0.5) > 0.9
+
+
+def test_the_spread_of_clicks_is_measured_on_the_answers(history, shapes, store):
+    model, random = history[-1][1].model, np.random.default_rng(0)
+    drawn = {image: each for image, each in model.labels.items() if each.drawn}
+    assert history[0][1].model.click_spread == PRIOR_SPREAD > model.click_spread
+    for spread in (0.05, 0.2):
+        clicked = {
+            i: ImageLabels(clicks=tuple(click_near_centre(b, spread, random) for b in boxes))
+            for i, boxes in shapes.part(POOL).objects.items()
+        }
+        found = measure_click_spread(model.parts.unclicked, clicked | drawn, model.folds, store)
+        assert spread / 1.5 < found < spread * 1.5
 
 
 def test_no_box_is_asked_about_twice(history, shapes, store):

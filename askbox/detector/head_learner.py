@@ -47,6 +47,10 @@ class TrainedHeads:
         return self.parts.click_boxes
 
     @property
+    def click_spread(self) -> float:
+        return self.parts.boxer.spread
+
+    @property
     def folds(self) -> Mapping[int, int]:
         return self.parts.folds
 
@@ -85,7 +89,7 @@ class TrainedHeads:
     def click_overlaps_out_of_fold(self, image: int) -> Floats:
         fold, drawn = self.folds[image], self.labels[image].drawn or ()
         boxer, familiar = self._fold_boxers[fold]
-        clicked = ImageLabels(clicks=synthetic_clicks(image, drawn))
+        clicked = ImageLabels(clicks=synthetic_clicks(image, drawn, boxer.spread))
         made = boxer.boxes(self.parts.unclicked, image, clicked, fold)
         # A class that nobody has boxed gets boxed as soon as it is clicked, so it does not count.
         is_fair = [box.label in familiar or not self.model.learns_proposals for box in drawn]

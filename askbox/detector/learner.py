@@ -27,6 +27,10 @@ class TrainedModel(Protocol):
         """The boxes that it made from clicks, by image."""
 
     @property
+    def click_spread(self) -> float:
+        """How far the project's clicks stray from a centre: a standard deviation, in box sides."""
+
+    @property
     def folds(self) -> Mapping[int, int]:
         """The fold of each boxed image; empty while they are too few to cross-validate."""
 

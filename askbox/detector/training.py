@@ -23,6 +23,7 @@ from askbox.detector.heads.examples import Example
 from askbox.detector.learner import FEW_IMAGES
 from askbox.detector.model import MIN_RELIANCE, Model
 from askbox.detector.weak.click_boxer import ClickBoxer
+from askbox.detector.weak.click_spread import measure_click_spread
 from askbox.detector.weak.clicks import nearest_boxes
 from askbox.detector.weak.nop import PUBLISHED_EPSILON, Nop, calibrate
 
@@ -84,7 +85,9 @@ def train(
 
     first, first_out_of_fold = fit_both(drawn + flipped + questioned, len(drawn))
     uses_clicks = expect_clicks or any(each.clicks for each in known.values())
-    boxer = ClickBoxer.of(known, reliance, store, uses_clicks and settings.segmenter == "auto")
+    segment = uses_clicks and settings.segmenter == "auto"
+    spread = measure_click_spread(first_out_of_fold, known, folds, store)
+    boxer = ClickBoxer.of(known, reliance, store, segment, spread)
     if len(drawn) == len(known):
         return Trained(first, first_out_of_fold, first_out_of_fold, folds, boxer, {}, None)
 

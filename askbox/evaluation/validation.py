@@ -26,7 +26,7 @@ def validate(model: TrainedModel, costs: Costs, track: Track) -> ValidationStats
         objects_per_image=mean(len(boxes) for boxes in truth.values()),
         classes_per_image=mean(len({box.label for box in boxes}) for boxes in truth.values()),
     )
-    by_size = overlaps_by_size(first_objects(truth, MAX_CLICKED_OBJECTS))
+    by_size = overlaps_by_size(first_objects(truth, MAX_CLICKED_OBJECTS), model.click_spread)
     stats = replace(stats, click_iou=_mean_iou([each for each in by_size if each is not None]))
     truth = dict([item for item in truth.items() if item[0] in model.folds][-MAX_IMAGES:])
     if not any(truth.values()):  # a wrong box costs so little beside a right one that we try

@@ -23,7 +23,12 @@ from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.model import Model
 from askbox.detector.weak.clicks import boxes_for_clicks
 from askbox.detector.weak.sizes import SizePrior, size_prior
-from askbox.detector.weak.synthetic_clicks import first_objects, overlaps_by_size, synthetic_clicks
+from askbox.detector.weak.synthetic_clicks import (
+    PRIOR_SPREAD,
+    first_objects,
+    overlaps_by_size,
+    synthetic_clicks,
+)
 
 MASK_STRAY = 0.12  # how far a click strays from a right mask's centre, in its sides
 SIZE_WEIGHT, MAX_STRANGENESS = 0.7, 6.0
@@ -40,14 +45,21 @@ class ClickBoxer:
     store: FeatureStore
     prior: SizePrior
     outlined: frozenset[int]  # the classes whose clicks go to the segmenter
+    spread: float  # of the project's clicks, in box sides
 
     @classmethod
     def of(
-        cls, known: Mapping[int, ImageLabels], reliance: Tensor, store: FeatureStore, segment: bool
+        cls,
+        known: Mapping[int, ImageLabels],
+        reliance: Tensor,
+        store: FeatureStore,
+        segment: bool,
+        spread: float = PRIOR_SPREAD,
     ) -> Self:
         prior = size_prior(known, len(reliance))
         unproposed = {label for label, each in enumerate(reliance.tolist()) if each >= 1}
-        return cls(store, prior, _helped(unproposed if segment else set(), known, store, prior))
+        outlined = _helped(unproposed if segment else set(), known, store, prior, spread)
+        return cls(store, prior, outlined, spread)
 
     def boxes(
         self, model: Model, image: int, known: ImageLabels, fold: int = NO_FOLD
@@ -83,18 +95,22 @@ def ranked_outlines(
 
 
 def _helped(
-    labels: set[int], known: Mapping[int, ImageLabels], store: FeatureStore, prior: SizePrior
+    labels: set[int],
+    known: Mapping[int, ImageLabels],
+    store: FeatureStore,
+    prior: SizePrior,
+    spread: float,
 ) -> frozenset[int]:
     """The classes where the segmenter did better on the first drawn boxes, or that have none."""
     drawn = {
         i: k.drawn for i, k in known.items() if k.drawn and labels & {b.label for b in k.drawn}
     }
     drawn_first = first_objects(drawn, SAMPLE_OBJECTS)
-    by_size = iter(overlaps_by_size(drawn_first))
+    by_size = iter(overlaps_by_size(drawn_first, spread))
     reached: list[tuple[int | None, float]] = []
     leads: list[tuple[int | None, float]] = []
     for image, boxes in drawn_first.items():
-        clicks = synthetic_clicks(image, boxes)
+        clicks = synthetic_clicks(image, boxes, spread)
         outlines = ranked_outlines(store, image, clicks, prior)
         for box, click, rival in zip(boxes, clicks, by_size, strict=False):
             if click in outlines and box.label in labels:

@@ -7,15 +7,17 @@ import numpy as np
 from askbox.core.answers import Box, Click
 from askbox.core.boxes import click_near_centre, corners, iou
 
-CLICK_SPREAD = 0.07  # the standard deviation of a synthetic click, in box sides
+PRIOR_SPREAD = 0.1  # a click's standard deviation, in box sides, until it has been measured
 
 Drawn = Mapping[int, Sequence[Box]]
 
 
-def synthetic_clicks(image: int, boxes: Sequence[Box]) -> tuple[Click, ...]:
+def synthetic_clicks(
+    image: int, boxes: Sequence[Box], spread: float = PRIOR_SPREAD
+) -> tuple[Click, ...]:
     """A click on each box. They repeat in every round, so the segmenter's masks stay cached."""
     random = np.random.default_rng(abs(image))
-    return tuple(click_near_centre(box, CLICK_SPREAD, random) for box in boxes)
+    return tuple(click_near_centre(box, spread, random) for box in boxes)
 
 
 def first_objects(drawn: Drawn, count: int) -> dict[int, Sequence[Box]]:
@@ -24,13 +26,15 @@ def first_objects(drawn: Drawn, count: int) -> dict[int, Sequence[Box]]:
     return {i: boxes for (i, boxes), n in zip(drawn.items(), before, strict=False) if n < count}
 
 
-def overlaps_by_size(drawn: Drawn) -> list[float | None]:
+def overlaps_by_size(drawn: Drawn, spread: float = PRIOR_SPREAD) -> list[float | None]:
     """Each object's IoU with a box of its classmates' median size, around a click on it.
 
     This needs no second image to test on. The only object of its class gets None.
     """
     boxes = [box for each in drawn.values() for box in each]
-    clicks = [click for image, each in drawn.items() for click in synthetic_clicks(image, each)]
+    clicks = [
+        click for image, each in drawn.items() for click in synthetic_clicks(image, each, spread)
+    ]
     xyxy, labels = corners(boxes), np.array([box.label for box in boxes])
     overlaps: list[float | None] = []
     for index, click in enumerate(clicks):
