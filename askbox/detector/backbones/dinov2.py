@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from askbox.detector.backbones.attention import attend
 from askbox.detector.backbones.hub import load_network, pixels_of, quick_precision
 
+ATTENTION = "askbox"  # the name under which transformers knows `attend`
 PATCH = 14  # pixels
 MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
 TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
@@ -23,7 +25,12 @@ class Dinov2Encoder:
 
     @cached_property
     def network(self) -> Any:
-        return load_network("AutoModel", self.name, "ASKBOX_ENCODER")
+        network = load_network("AutoModel", self.name, "ASKBOX_ENCODER")
+        from transformers import AttentionInterface
+
+        AttentionInterface.register(ATTENTION, attend)
+        network.set_attn_implementation(ATTENTION)
+        return network
 
     def map_size(self, size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
         """Keeps about the image's own resolution, within limits, times the zoom."""
