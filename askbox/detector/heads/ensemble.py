@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from askbox.detector.backbones.hub import quick_precision
+
 FOLDS = 3
 NO_FOLD = -1  # the fold of an image that is not used for validation
 ALL = slice(FOLDS)
@@ -98,7 +100,8 @@ def fit(
     masks = torch.rand(2 * BATCH, inputs.shape[1], generator=generator) > DROPOUT
     masks = masks.to(inputs.device) / (1 - DROPOUT)
     for step, batch in enumerate(batches.view(steps, BATCH).to(inputs.device)):
-        outputs = ensemble(inputs[batch] * masks[step % BATCH :][:BATCH])
+        with quick_precision():
+            outputs = ensemble(inputs[batch] * masks[step % BATCH :][:BATCH]).float()
         optimiser.zero_grad()
         (loss(outputs, targets[batch]) * visible[:, batch]).mean().backward()
         optimiser.step()
