@@ -237,21 +237,24 @@ def test_lost_images_train_from_a_cache_that_has_no_textures(
         fit(replace(state, answers=[tiny]), HeadLearner(store))
 
 
-def test_a_model_of_format_2_still_opens(networks, tmp_path):
-    saved = Model(["cat"], FeatureConfig(proposer=True), channels=384)
+@pytest.mark.parametrize(
+    ("version", "recipe"),
+    [(2, {"zoom": 1.0, "proposer": True}), (3, {"zoom": 2.0, "proposer": False, "textures": True})],
+)
+def test_a_model_of_an_older_format_still_opens(networks, tmp_path, version, recipe):
+    saved = Model(["cat"], FeatureConfig(**recipe), channels=384)
     save_model(model_files(saved, [(1, "cat")], networks), tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
-    card |= {"format": 2, "recipe": {"zoom": 1.0, "proposer": True}}
-    (tmp_path / "model.json").write_text(json.dumps(card))
-    assert load_model(tmp_path)[0].feature_config == FeatureConfig(
-        1.0, proposer=True, textures=False
-    )
+    del card["fine_encoder"]
+    (tmp_path / "model.json").write_text(json.dumps(card | {"format": version, "recipe": recipe}))
+    config = load_model(tmp_path)[0].feature_config
+    assert (config, config.encoder_zoom) == (FeatureConfig(**recipe, fine=False), recipe["zoom"])
 
 
 def test_small_objects_get_a_finer_grid(store):
     tiny = ImageLabels(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
     feature_config = choose_feature_config({1: tiny}, store)
-    assert feature_config == FeatureConfig(zoom=3, proposer=False, textures=True)
+    assert feature_config == FeatureConfig(zoom=3, proposer=False, textures=True, fine=True)
     assert store.get(1, feature_config).patches.shape[:2] == (54, 72)
     assert (
         choose_feature_config({1: ImageLabels(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1

@@ -1,7 +1,8 @@
 """Fitting one model, from scratch, to images with their boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,9 +10,10 @@ from torch import Tensor
 from askbox.core.progress import Track
 from askbox.detector.backbones.hub import device
 from askbox.detector.features.feature_map import FeatureMap
-from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.geometry import UNKNOWN, labels_of
 from askbox.detector.heads import ensemble, proposals, regions
+from askbox.detector.heads.edges import EdgeRefiner
 from askbox.detector.heads.examples import Example
 from askbox.detector.model import Model
 
@@ -29,6 +31,15 @@ class Fitter:
     reliance: Tensor  # (classes,)
     seed: int
     track: Track
+    edge_refiner: EdgeRefiner | None = None  # for a config with fine features
+
+    def with_edges_from(self, drawn: Sequence[Example]) -> Self:
+        """A fitter whose models share an edge refiner. Boxes that a model made cannot teach it."""
+        if not self.feature_config.fine:
+            return self
+        refiner = EdgeRefiner(channels=self._patches(drawn[0]).shape[-1]).to(device())
+        refiner.fit(drawn, self._features, torch.Generator().manual_seed(self.seed), self.track)
+        return replace(self, edge_refiner=refiner)
 
     def fit(self, examples: Sequence[Example]) -> Model:
         generator = torch.Generator().manual_seed(self.seed)
@@ -67,12 +78,15 @@ class Fitter:
             some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
         patches = torch.cat(some)
         model = Model(self.classes, self.feature_config, channels=patches.shape[1])
-        model.reliance = self.reliance
+        model.reliance, model.edge_refiner = self.reliance, self.edge_refiner
         model.projection.fit(patches)
         return model.to(device())
 
     def _patches(self, example: Example) -> Tensor:
-        return self.store.get(example.image, self.feature_config, example.flip).patches
+        return self._features(example).patches
+
+    def _features(self, example: Example) -> Features:
+        return self.store.get(example.image, self.feature_config, example.flip)
 
 
 def _rarity(examples: Sequence[Example], classes: int) -> Tensor:

@@ -143,15 +143,22 @@ class HeadLearner:
         boxed = [image for image, each in labels.items() if each.drawn]
         boxed = _readable(boxed, store, FeatureConfig(), track, unreadable)
         _require(boxed, unreadable)
-        config = choose_feature_config(
-            {image: labels[image] for image in boxed}, store, settings.proposer == "auto"
-        )
-        if config.textures and 2 * len(_readable(boxed, store, config, track, {})) <= len(boxed):
-            config = replace(config, textures=False)  # the images are gone; the rest may be cached
+        config = _obtainable_config({i: labels[i] for i in boxed}, store, settings, track)
         labels = {i: labels[i] for i in _readable(labels, store, config, track, unreadable)}
         _require([image for image in boxed if image in labels], unreadable)
         parts = train(classes, labels, store, config, settings, track, expect_clicks)
         return TrainedHeads(parts, store, labels, unreadable)
+
+
+def _obtainable_config(
+    boxed: Mapping[int, ImageLabels], store: FeatureStore, settings: Settings, track: Track
+) -> FeatureConfig:
+    """The best features that most boxed images can have. Of lost images, some may be cached."""
+    for try_fine in (True, False):
+        config = choose_feature_config(boxed, store, settings.proposer == "auto", try_fine)
+        if not config.textures or 2 * len(_readable(boxed, store, config, track, {})) > len(boxed):
+            return config
+    return replace(config, textures=False)
 
 
 def _readable(

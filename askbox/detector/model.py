@@ -15,6 +15,7 @@ from askbox.detector.features.flips import Flip
 from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.geometry import apply_deltas, best_of
 from askbox.detector.heads import proposals, regions
+from askbox.detector.heads.edges import EdgeRefiner
 from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.heads.patch_classifier import PatchClassifier
 
@@ -52,6 +53,7 @@ class Model(nn.Module):
         self.patch_classifier = PatchClassifier(channels, len(classes))
         self.proposal_head = proposals.new_head()
         self.region_head = regions.Head(channels, len(classes))
+        self.edge_refiner = EdgeRefiner(channels) if config.fine else None
 
     @property
     def learns_proposals(self) -> bool:
@@ -102,10 +104,14 @@ class Model(nn.Module):
         kept, shares = soft_nms(scored.xyxy, top)
         votes = (box_iou(scored.xyxy[kept], scored.xyxy) > VOTE_IOU) * top**2
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
+        scores = scores[kept] * shares[:, None]
+        if self.edge_refiner:
+            xyxy, sureness = self.edge_refiner.refine(feature_map.features, xyxy, feature_map.fold)
+            scores *= sureness.sqrt()[:, None]
+            kept = nms(xyxy, scores.amax(1), NMS_IOU)  # two boxes may have found the same edges
+            xyxy, scores = xyxy[kept], scores[kept]
         embeddings = regions.embed(feature_map, xyxy)
-        return Detections(
-            *(each.cpu().numpy() for each in (xyxy, scores[kept] * shares[:, None], embeddings))
-        )
+        return Detections(*(each.cpu().numpy() for each in (xyxy, scores, embeddings)))
 
     def likely(self, feature_map: FeatureMap, min_score: float) -> tuple[Box, ...]:
         """The detections whose calibrated score is at least this."""

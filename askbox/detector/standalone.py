@@ -39,11 +39,13 @@ class Detector:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """ASKBOX_ENCODER and ASKBOX_PROPOSER can point to local copies of its two networks."""
+        """ASKBOX_ENCODER, ASKBOX_FINE_ENCODER and ASKBOX_PROPOSER can point to local copies."""
         model, card = load_model(Path(path).expanduser())
         chosen = Environment.load().model_dump(exclude_unset=True)
         networks = Networks.named(
-            chosen.get("askbox_encoder", card.encoder), chosen.get("askbox_proposer", card.proposer)
+            chosen.get("askbox_encoder", card.encoder),
+            chosen.get("askbox_proposer", card.proposer),
+            fine_encoder=chosen.get("askbox_fine_encoder", card.fine_encoder),
         )
         to_8_bits = card.display_range if card.format >= FIRST_WITH_DISPLAY_RANGE else high_byte
         return cls(model, card.categories, networks, to_8_bits)

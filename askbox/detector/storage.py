@@ -13,10 +13,11 @@ from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.networks import Networks
+from askbox.detector.backbones.resnet import FINE_ENCODER
 from askbox.detector.features.store import FeatureConfig
 from askbox.detector.model import Model
 
-MODEL_FORMAT, OLDEST_FORMAT = 4, 2  # format 2 has no textures
+MODEL_FORMAT, OLDEST_FORMAT = 4, 2  # format 2 has no textures, and 3 no fine features
 FIRST_WITH_DISPLAY_RANGE = 4  # format
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts
@@ -32,6 +33,7 @@ class Card(_Versioned, frozen=True):
     feature_config: FeatureConfig = Field(alias="recipe")
     encoder: str
     proposer: str
+    fine_encoder: str = FINE_ENCODER
     channels: int = Field(gt=0, le=8192)
     display_range: DisplayRange | None = None  # of the project; None if it had no deep image
 
@@ -51,6 +53,7 @@ def model_files(
         recipe=model.feature_config,
         encoder=networks.encoder.name,
         proposer=networks.proposer.name,
+        fine_encoder=networks.fine_encoder.name,
         channels=model.channels,
         display_range=display_range,
     )
@@ -86,14 +89,18 @@ def usable_model(
     networks: Networks,
     display_range: DisplayRange | None = None,
 ) -> Model | None:
-    """None unless it loads, and was trained for these classes with this encoder and range."""
+    """None unless it loads, and was trained for these classes, encoders and range."""
     try:
         found = folder and _loaded(folder, (folder / CARD).stat().st_mtime_ns)
     except (AskboxError, FileNotFoundError):  # the next round replaces it
         return None
-    if found and (found[1].classes, found[1].encoder) == (classes, networks.encoder.name):
-        return found[0] if found[1].display_range == display_range else None
-    return None
+    if not found:
+        return None
+    model, card = found
+    if card.feature_config.fine and card.fine_encoder != networks.fine_encoder.name:
+        return None
+    wanted = classes, networks.encoder.name, display_range
+    return model if (card.classes, card.encoder, card.display_range) == wanted else None
 
 
 @lru_cache(maxsize=8)

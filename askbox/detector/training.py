@@ -70,6 +70,7 @@ def train(
         for image, boxes in boxed.items()
     ]
     flipped = _flipped(drawn, fitter) if settings.mirror else []
+    fitter = fitter.with_edges_from(drawn + flipped)
     questioned = [
         Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
         for image, each in known.items()

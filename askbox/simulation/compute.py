@@ -12,6 +12,7 @@ from torch import Tensor
 from askbox.core.depth import DisplayRange
 from askbox.core.images import ImageSource, content_digest, decode
 from askbox.detector.backbones.networks import Backbone, Networks
+from askbox.detector.features.fine import pack
 from askbox.detector.features.flips import Flip
 from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 
@@ -70,19 +71,23 @@ class MeteredStore(FeatureStore):
         return max(int(spare / max(self._image_price, 1e-3)), 0)
 
     def has(self, image: int, config: FeatureConfig) -> bool:
-        return str(image) in self.ledger.paid.get(_encoder(config), ()) and (
-            not config.proposer or str(image) in self.ledger.paid.get(PROPOSER, ())
-        )
+        return all(str(image) in self.ledger.paid.get(each, ()) for each in _networks(config))
 
     def get(self, image: int, config: FeatureConfig, flip: Flip = Flip.NONE) -> Features:
-        encoder, name = self.networks.encoder, f"{image}-{flip.value}" if flip else str(image)
+        encoder, fine_encoder = self.networks.encoder, self.networks.fine_encoder
+        networks, name = _networks(config), f"{image}-{flip.value}" if flip else str(image)
         fetch = partial(super().get, image, config, flip)
         if config.proposer and not self.has(image, config):
             self.boxes(image)
-        encode = partial(encoder.encode, zoom=config.zoom)
-        self._charge(_encoder(config), name, image, encoder, encode, fetch)
-        prices = self.ledger.prices
-        self._image_price = prices[_encoder(config)] + (prices[PROPOSER] if config.proposer else 0)
+        encode = partial(encoder.encode, zoom=config.encoder_zoom)
+        self._charge(networks[0], name, image, encoder, encode, fetch)
+
+        def encode_finely(picture: Image.Image) -> object:
+            return pack(fine_encoder.encode(picture, encoder.map_size(picture.size, config.zoom)))
+
+        if config.fine:
+            self._charge(networks[1], name, image, fine_encoder, encode_finely, fetch)
+        self._image_price = sum(self.ledger.prices[each] for each in networks)
         return fetch()
 
     def boxes(self, image: int) -> tuple[Tensor, Tensor]:
@@ -121,5 +126,7 @@ class MeteredStore(FeatureStore):
         ledger.paid.setdefault(network, set()).add(name)
 
 
-def _encoder(config: FeatureConfig) -> str:
-    return f"encoder at zoom {config.zoom:g}"
+def _networks(config: FeatureConfig) -> list[str]:
+    """What each image is charged for, as the ledger names it."""
+    fine = [f"fine encoder at zoom {config.zoom:g}"] if config.fine else []
+    return [f"encoder at zoom {config.encoder_zoom:g}", *fine, *[PROPOSER] * config.proposer]

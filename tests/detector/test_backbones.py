@@ -10,7 +10,9 @@ import torch
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
 from askbox.detector.backbones import gpu, hub
+from askbox.detector.backbones.attention import attend
 from askbox.detector.backbones.detr import DetrProposer
+from askbox.detector.backbones.resnet import FINE_ENCODER, ResnetEncoder
 
 CARD = "print('Tesla P40, 470.82')"
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update it."
@@ -19,7 +21,22 @@ OLD_CARD = "CUDA error: no kernel image is available for execution on the device
 
 def test_every_default_network_is_pinned():
     fields = [f"askbox_{role}" for role in ("encoder", "proposer", "segmenter")]
-    assert {Environment.model_fields[name].default for name in fields} == set(hub.REVISIONS)
+    defaults = {Environment.model_fields[name].default for name in fields}
+    assert defaults | {FINE_ENCODER} == set(hub.REVISIONS)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("tokens", [1, 300])
+def test_attention_in_blocks_equals_pytorchs(dtype, tokens):
+    inputs = torch.randn(3, 2, 3, tokens, 8, generator=torch.Generator().manual_seed(0)).to(dtype)
+    expected = torch.nn.functional.scaled_dot_product_attention(*inputs.float(), scale=0.3)
+    found, _ = attend(None, *inputs, None, scaling=0.3)
+    assert torch.allclose(found.float().transpose(1, 2), expected, atol=0.03)
+
+
+def test_another_kind_of_network_is_refused_as_the_fine_encoder(networks):
+    with pytest.raises(AskboxError, match="not one of timm's ResNet-18s"):
+        _ = ResnetEncoder(networks.encoder.name).network
 
 
 def test_the_proposer_asks_for_its_pinned_weights_and_no_second_backbone(monkeypatch):

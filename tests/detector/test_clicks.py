@@ -32,7 +32,7 @@ OBJECTS = {
     ],
     2: [square(0.35, 0.35, 0.5, 0), square(0.8, 0.2, 0.11, 1), square(0.8, 0.8, 0.3, 2)],
 }
-CLICKED = ImageLabels(clicks=synthetic_clicks(2, OBJECTS[2]))
+CLICKED = ImageLabels(clicks=synthetic_clicks(2, OBJECTS[2], spread=0.07))
 
 
 @pytest.fixture(scope="module")

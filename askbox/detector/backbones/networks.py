@@ -10,6 +10,7 @@ from torch import Tensor
 from askbox.core.environment import SEGMENTER, Environment
 from askbox.detector.backbones.detr import DetrProposer
 from askbox.detector.backbones.dinov2 import Dinov2Encoder
+from askbox.detector.backbones.resnet import FINE_ENCODER, ResnetEncoder
 from askbox.detector.backbones.sam2 import Segmenter
 
 MAX_THREADS = 8
@@ -33,6 +34,17 @@ class Encoder(Backbone, Protocol):
         """(2, down, across, channels): the last layer, and a middle one that keeps textures."""
 
 
+class FineEncoder(Backbone, Protocol):
+    """Turns pixels into feature maps that are finer than an Encoder's."""
+
+    @property
+    def is_available(self) -> bool:
+        """Whether its weights can be had. New models do without it otherwise."""
+
+    def encode(self, image: Image.Image, patches_wh: tuple[int, int]) -> list[Tensor]:
+        """Maps (down, across, channels) of values from 0 up, with 4, 2 and 1 cells to a patch."""
+
+
 class Proposer(Backbone, Protocol):
     """Finds boxes around objects of any class."""
 
@@ -45,10 +57,22 @@ class Networks:
     encoder: Encoder
     proposer: Proposer
     segmenter: Segmenter
+    fine_encoder: FineEncoder
 
     @classmethod
-    def named(cls, encoder: str, proposer: str, segmenter: str = SEGMENTER) -> Self:
-        return cls(Dinov2Encoder(encoder), DetrProposer(proposer), Segmenter(segmenter))
+    def named(
+        cls,
+        encoder: str,
+        proposer: str,
+        segmenter: str = SEGMENTER,
+        fine_encoder: str = FINE_ENCODER,
+    ) -> Self:
+        return cls(
+            Dinov2Encoder(encoder),
+            DetrProposer(proposer),
+            Segmenter(segmenter),
+            ResnetEncoder(fine_encoder),
+        )
 
     @classmethod
     def of(cls, environment: Environment) -> Self:

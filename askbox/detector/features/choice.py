@@ -14,13 +14,18 @@ from askbox.detector.features.store import FeatureConfig, FeatureStore
 SAMPLE_OBJECTS = 50  # only the earliest count, so that the choice settles and the cache stays valid
 ZOOMS = (1.0, 1.5, 2.0, 3.0)
 MIN_OBJECT_PATCHES = 1.5  # the side that three objects in four must reach
+# Fine features are cheap to zoom, so with them it aims for a longer side, up to this zoom.
+GOOD_OBJECT_PATCHES, GOOD_ZOOM = 2.5, 2.0
 MIN_OBJECTNESS = 0.1
 MAX_PROPOSER_MISSES = 0.5  # beyond this share, the pretrained proposer does not earn its compute
 PRIOR_BOXES = 5  # of the overall miss rate, added to each class's own
 
 
 def choose_feature_config(
-    known: Mapping[int, ImageLabels], store: FeatureStore, try_proposer: bool = True
+    known: Mapping[int, ImageLabels],
+    store: FeatureStore,
+    try_proposer: bool = True,
+    try_fine: bool = True,
 ) -> FeatureConfig:
     sides: list[float] = []
     missed: list[bool] = []
@@ -33,9 +38,15 @@ def choose_feature_config(
         missed += _missed(knowledge.drawn, image, store) if try_proposer else [True]
     small = np.quantile(sides, 0.25)
     zoom = next((z for z in ZOOMS if small * z >= MIN_OBJECT_PATCHES), ZOOMS[-1])
-    is_familiar = bool(np.mean(missed) <= MAX_PROPOSER_MISSES)
+    if np.mean(missed) <= MAX_PROPOSER_MISSES:
+        return FeatureConfig(zoom, proposer=True)
     # What the proposer cannot find is seldom an everyday object, which the last layer knows best.
-    return FeatureConfig(zoom, proposer=is_familiar, textures=not is_familiar)
+    good = next((z for z in ZOOMS if small * z >= GOOD_OBJECT_PATCHES), GOOD_ZOOM)
+    fine = FeatureConfig(max(zoom, min(good, GOOD_ZOOM)), textures=True, fine=True)
+    first = next(image for image, each in known.items() if each.drawn)
+    if try_fine and (store.has(first, fine) or store.networks.fine_encoder.is_available):
+        return fine
+    return FeatureConfig(zoom, textures=True)
 
 
 def learned_proposal_weights(

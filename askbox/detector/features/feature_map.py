@@ -85,14 +85,21 @@ def pool(table: Tensor, xyxy: Tensor, cuts: tuple[float, ...]) -> Tensor:
 
     The cost does not depend on a box's size. What lies outside the image counts as zero.
     """
+    rows, columns, _ = table.shape
+    smallest = 0.25 / table.new_tensor([columns - 1, rows - 1])
+    size = torch.maximum(xyxy[:, 2:] - xyxy[:, :2], smallest)
+    edges = xyxy[:, :2, None] + size[..., None] * table.new_tensor(cuts)  # (N, xy, cuts)
+    return pool_grid(table, edges[:, 0], edges[:, 1])
+
+
+def pool_grid(table: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+    """As `pool`, between the lines xs (N, columns + 1) and ys (N, rows + 1), in either order."""
     rows, columns, channels = table.shape
-    extent = table.new_tensor([columns - 1, rows - 1])
-    low, size = xyxy[:, None, :2] * extent, (xyxy[:, None, 2:] - xyxy[:, None, :2]) * extent
-    edges = low + size.clamp(min=0.25) * table.new_tensor(cuts)[:, None]  # (N, cuts, xy)
-    steps = edges.diff(dim=1)
-    edges = torch.minimum(edges.clamp(min=0), extent)
-    before = torch.minimum(edges.floor(), extent - 1)
-    (x, y), (fx, fy) = before.long().unbind(-1), (edges - before).unbind(-1)
+    xs, ys = xs * (columns - 1), ys * (rows - 1)
+    areas = ys.diff(dim=1)[:, :, None] * xs.diff(dim=1)[:, None, :]
+    xs, ys = xs.clamp(0, columns - 1), ys.clamp(0, rows - 1)
+    x, y = xs.long().clamp(max=columns - 2), ys.long().clamp(max=rows - 2)
+    fx, fy = xs - x, ys - y
 
     corner = y[:, :, None] * columns + x[:, None, :]  # (N, cuts, cuts)
     indices = corner[..., None] + corner.new_tensor([0, 1, columns, columns + 1])
@@ -104,5 +111,4 @@ def pool(table: Tensor, xyxy: Tensor, cuts: tuple[float, ...]) -> Tensor:
         per_sample_weights=weights.reshape(-1, 4),
         mode="sum",
     ).view(*corner.shape, channels)
-    areas = steps[:, :, None, 1] * steps[:, None, :, 0]
     return sums.diff(dim=1).diff(dim=2) / areas[..., None]

@@ -1,7 +1,7 @@
 """Frozen features, computed once per image and cached on disk by content."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from askbox.core.images import ImageSource, content_digest, decode
 from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.cache import Tensors, read_entry, write_entry
+from askbox.detector.features.fine import Quantised, pack, unpack
 from askbox.detector.features.flips import Flip
 
 CACHE_FORMAT = 1
@@ -30,6 +31,11 @@ class FeatureConfig:
     zoom: float = 1.0
     proposer: bool = False
     textures: bool = False  # the encoder's middle layer, beside its last
+    fine: bool = False  # the fine encoder's features as well. Then only they are zoomed.
+
+    @property
+    def encoder_zoom(self) -> float:
+        return 1.0 if self.fine else self.zoom
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,15 @@ class Features:
     size_wh: tuple[int, int]  # pixels of the upright image
     xyxy: Tensor  # (N, 4) pretrained proposals; none unless the config asks for them
     objectness: Tensor  # (N,)
+    stages: tuple[Quantised, ...] = ()  # the finest maps, if the config asks for fine features
 
 
 def compute_features(picture: Image.Image, networks: Networks, config: FeatureConfig) -> Features:
     """An image's features, computed without the cache."""
-    layers = _encode(networks, config.zoom, Flip.NONE, picture)[: 1 + config.textures]
-    return _assemble(layers, _propose(networks, picture) if config.proposer else None, Flip.NONE)
+    layers = _encode(networks, config.encoder_zoom, Flip.NONE, picture)[: 1 + config.textures]
+    fine = _encode_finely(networks, config.zoom, Flip.NONE, picture) if config.fine else None
+    proposed = _propose(networks, picture) if config.proposer else None
+    return _with_fine(_assemble(layers, proposed, Flip.NONE), fine)
 
 
 class FeatureStore:
@@ -67,22 +76,23 @@ class FeatureStore:
         return (
             digest is not None
             and all(
-                self._patches_path(digest, config.zoom, layer).exists()
+                self._patches_path(digest, config.encoder_zoom, layer).exists()
                 for layer in range(1 + config.textures)
             )
             and (not config.proposer or self._boxes_path(digest).exists())
+            and (not config.fine or self._fine_path(digest, config.zoom).exists())
         )
 
     def get(self, image: int, config: FeatureConfig, flip: Flip = Flip.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
         read = cache(partial(self.images.read, image))
         paths = [
-            partial(self._patches_path, zoom=config.zoom, layer=layer, flip=flip)
+            partial(self._patches_path, zoom=config.encoder_zoom, layer=layer, flip=flip)
             for layer in range(len(LAYERS))
         ]
 
         def encode(layer: int, picture: Image.Image) -> Tensors:
-            encoded = _encode(self.networks, config.zoom, flip, picture)
+            encoded = _encode(self.networks, config.encoder_zoom, flip, picture)
             if layer == 0 and not config.proposer:  # textures are needed next, or may be
                 write_entry(paths[1](content_digest(read())), encoded[1], self.max_bytes)
             return encoded[layer]
@@ -91,7 +101,9 @@ class FeatureStore:
             self._cached(image, paths[layer], partial(encode, layer), read)
             for layer in range(1 + config.textures)
         ]
-        return _assemble(layers, self._proposed(image, read) if config.proposer else None, flip)
+        fine = self._fine(image, config.zoom, flip, read) if config.fine else None
+        proposed = self._proposed(image, read) if config.proposer else None
+        return _with_fine(_assemble(layers, proposed, flip), fine)
 
     def boxes(self, image: int) -> tuple[Tensor, Tensor]:
         """The pretrained proposals alone, and their objectness."""
@@ -112,6 +124,12 @@ class FeatureStore:
 
     def _proposed(self, image: int, read: Callable[[], bytes] | None = None) -> Tensors:
         return self._cached(image, self._boxes_path, partial(_propose, self.networks), read)
+
+    def _fine(self, image: int, zoom: float, flip: Flip, read: Callable[[], bytes]) -> Tensors:
+        path_of = partial(self._fine_path, zoom=zoom, flip=flip)
+        return self._cached(
+            image, path_of, partial(_encode_finely, self.networks, zoom, flip), read
+        )
 
     def _cached(
         self,
@@ -134,6 +152,11 @@ class FeatureStore:
         name = f"{digest}-{flip.value}" if flip else digest
         return self._path(f"{self.networks.encoder.name} zoom {zoom:g}{LAYERS[layer]}", name)
 
+    def _fine_path(self, digest: str, zoom: float, flip: Flip = Flip.NONE) -> Path:
+        return self._path(
+            f"{self.networks.fine_encoder.name} zoom {zoom:g}", f"{digest}-{flip.value}"
+        )
+
     def _boxes_path(self, digest: str) -> Path:
         return self._path(self.networks.proposer.name, digest)
 
@@ -145,6 +168,18 @@ class FeatureStore:
 def _encode(networks: Networks, zoom: float, flip: Flip, picture: Image.Image) -> list[Tensors]:
     layers = networks.encoder.encode(flip.picture(picture), zoom)
     return [{"patches": each.half(), "size_wh": torch.tensor(picture.size)} for each in layers]
+
+
+def _encode_finely(networks: Networks, zoom: float, flip: Flip, picture: Image.Image) -> Tensors:
+    patches_wh = networks.encoder.map_size(picture.size, zoom)
+    return pack(networks.fine_encoder.encode(flip.picture(picture), patches_wh))
+
+
+def _with_fine(features: Features, fine: Tensors | None) -> Features:
+    if fine is None:
+        return features
+    patches, stages = unpack(fine, features.patches)
+    return replace(features, patches=patches, stages=stages)
 
 
 def _propose(networks: Networks, picture: Image.Image) -> Tensors:

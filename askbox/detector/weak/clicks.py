@@ -1,6 +1,7 @@
 """Turning centre clicks into boxes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -114,6 +115,12 @@ def boxes_for_clicks(
         boxes.append(
             Box(tuple(box.tolist()), guessed if click.label is None else click.label, score)
         )
+
+    if model.edge_refiner:
+        moved, _ = model.edge_refiner.refine(feature_map.features, xyxy_of(boxes), feature_map.fold)
+        is_allowed = (box_iou(moved, denied) < REFUSED_IOU).all(1)
+        for index in is_allowed.nonzero()[:, 0].tolist():
+            boxes[index] = replace(boxes[index], xyxy=tuple(moved[index].tolist()))
 
     for confirmed in known.confirmed:
         stray, index_of = strays(points, xyxy_of([confirmed]))[:, 0].min(0)
