@@ -195,7 +195,7 @@ def test_rough_click_boxes_pay_only_while_the_classes_are_new():
 
 
 def test_boxes_are_predrawn_only_once_they_help():
-    wrong = (0.6, 0.6, 0.9, 0.9)
+    wrong = [(x, 0.6, x + 0.2, 0.9) for x in (0.1, 0.4, 0.7)]
 
     def measure(*xyxy):
         scores = np.array([[0.9], [0.6], [0.3], [0.2]])
@@ -203,9 +203,9 @@ def test_boxes_are_predrawn_only_once_they_help():
             {1: Detections(np.array(xyxy), scores, scores)}, {1: [BOX]}, PROFILES["hq"]
         )
 
-    found = measure(wrong, BOX.xyxy, wrong, wrong)
+    found = measure(wrong[0], BOX.xyxy, *wrong[1:])
     assert (found.min_score, found.shown) == (0.6, 2)
-    assert measure(wrong, wrong, wrong, BOX.xyxy) is None
+    assert measure(*wrong, BOX.xyxy) is None
     unhelpful = context(policy="correct", measured={"predrawing": None})
     assert not any(ask.boxes for ask in queue(unhelpful))
     assert any(ask.boxes for ask in queue(context(policy="correct")))
