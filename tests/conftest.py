@@ -10,6 +10,7 @@ from askbox.simulation.sample import write_sample
 pytest.register_assert_rewrite("tests.commands")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+NETWORKS = ("ASKBOX_ENCODER", "ASKBOX_FINE_ENCODER", "ASKBOX_PROPOSER", "ASKBOX_SEGMENTER")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,7 +18,7 @@ def home(tmp_path_factory):
     """One for each test process. They share their features, which are computed once."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("ASKBOX_", "LABEL_STUDIO_"))]:
-            if name not in ("ASKBOX_ENCODER", "ASKBOX_PROPOSER", "ASKBOX_SEGMENTER"):
+            if name not in NETWORKS:
                 patch.delenv(name)
         folder = tmp_path_factory.mktemp("home")
         shared = folder.parents[1 if "PYTEST_XDIST_WORKER" in os.environ else 0] / "features"
@@ -44,3 +45,4 @@ def networks():
 def brief_training(monkeypatch):
     """For tests that need rounds in this process, but no good model."""
     monkeypatch.setattr("askbox.detector.heads.ensemble.MIN_STEPS", 40)
+    monkeypatch.setattr("askbox.detector.heads.edges.STEPS", 40)

@@ -30,8 +30,10 @@ def test_its_model_finds_the_same_boxes(old, pool):
     image = min(load_dataset(pool, False, None)[1].files.values())
     found = Detector.load(old / "model").detect(image, min_score=0.1)
     assert [each.label for each in found] == [each["label"] for each in expected] != []
-    assert np.array([(each.score, *each.xyxy) for each in found]) == pytest.approx(
-        np.array([(each["score"], *each["xyxy"]) for each in expected]), abs=0.01
+    assert [e.score for e in found] == pytest.approx([e["score"] for e in expected], abs=0.03)
+    # In bfloat16, the encoder's attention rounds differently than it did then.
+    assert np.array([each.xyxy for each in found]) == pytest.approx(
+        np.array([each["xyxy"] for each in expected]), abs=2
     )
 
 

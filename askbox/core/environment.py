@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from askbox.core.errors import AskboxError
 
+FINE_ENCODER = "timm/resnet18.a1_in1k"
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
 
 
@@ -43,6 +44,7 @@ class Environment(BaseSettings):
     label_studio_url: str | None = None
     label_studio_api_key: SecretStr | None = None
     askbox_encoder: str = "facebook/dinov2-small"
+    askbox_fine_encoder: str = FINE_ENCODER
     askbox_proposer: str = "facebook/detr-resnet-50"
     askbox_segmenter: str = SEGMENTER
     askbox_image_hosts: str = ""  # private hosts that images may come from, separated by commas

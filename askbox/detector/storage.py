@@ -9,11 +9,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from askbox.core.depth import DisplayRange
+from askbox.core.environment import FINE_ENCODER
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.networks import Networks
-from askbox.detector.backbones.resnet import FINE_ENCODER
 from askbox.detector.features.store import FeatureConfig
 from askbox.detector.model import Model
 

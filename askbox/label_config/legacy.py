@@ -29,7 +29,7 @@ class LegacyState(BaseModel, frozen=True):
         return State(
             connected=self.connected,
             classes=classes_of(_own_part(config)),
-            changes=self.changes,
+            changes={"profile": "hq", **self.changes},  # the default of 0.2.0
             extra_params={"user": self.extra_params},
         )
 

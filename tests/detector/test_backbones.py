@@ -12,7 +12,7 @@ from askbox.core.errors import AskboxError
 from askbox.detector.backbones import gpu, hub
 from askbox.detector.backbones.attention import attend
 from askbox.detector.backbones.detr import DetrProposer
-from askbox.detector.backbones.resnet import FINE_ENCODER, ResnetEncoder
+from askbox.detector.backbones.resnet import ResnetEncoder
 
 CARD = "print('Tesla P40, 470.82')"
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update it."
@@ -20,9 +20,9 @@ OLD_CARD = "CUDA error: no kernel image is available for execution on the device
 
 
 def test_every_default_network_is_pinned():
-    fields = [f"askbox_{role}" for role in ("encoder", "proposer", "segmenter")]
+    fields = [f"askbox_{role}" for role in ("encoder", "fine_encoder", "proposer", "segmenter")]
     defaults = {Environment.model_fields[name].default for name in fields}
-    assert defaults | {FINE_ENCODER} == set(hub.REVISIONS)
+    assert defaults == set(hub.REVISIONS)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

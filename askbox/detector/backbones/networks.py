@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from askbox.core.environment import SEGMENTER, Environment
+from askbox.core.environment import FINE_ENCODER, SEGMENTER, Environment
 from askbox.detector.backbones.detr import DetrProposer
 from askbox.detector.backbones.dinov2 import Dinov2Encoder
-from askbox.detector.backbones.resnet import FINE_ENCODER, ResnetEncoder
+from askbox.detector.backbones.resnet import ResnetEncoder
 from askbox.detector.backbones.sam2 import Segmenter
 
 MAX_THREADS = 8
@@ -81,7 +81,10 @@ class Networks:
         if threads != torch.get_num_threads():
             torch.set_num_threads(threads)
         return cls.named(
-            environment.askbox_encoder, environment.askbox_proposer, environment.askbox_segmenter
+            environment.askbox_encoder,
+            environment.askbox_proposer,
+            environment.askbox_segmenter,
+            environment.askbox_fine_encoder,
         )
 
     @property

@@ -11,7 +11,6 @@ from askbox.core.errors import AskboxError
 from askbox.core.logs import project_log
 from askbox.detector.backbones.hub import load_network, pixels_of, quick_precision
 
-FINE_ENCODER = "timm/resnet18.a1_in1k"
 VARIABLE = "ASKBOX_FINE_ENCODER"
 PATCH = 16  # pixels: the stride of the last stage that is used
 STAGES = [1, 2, 3]  # of strides 4, 8 and 16

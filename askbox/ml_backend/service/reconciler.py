@@ -20,9 +20,9 @@ from askbox.ml_backend.service.rounds import train_and_publish
 from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.status import report_activity
 from askbox.ml_backend.service.work_project import follow_fields
+from askbox.selectors.observation import FIRST_OBSERVED
 from askbox.selectors.state import LoopState
 
-FIRST_OBSERVED = 24  # a round waits for this many images' features, and no more
 COPIES_AT_ONCE = 50  # images copied to the user's project between two looks at the answers
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300  # after a round has failed
 
