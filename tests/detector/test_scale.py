@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from askbox.core.answers import Box, Click
+from askbox.core.answers import Answer, Box, Click, Kind
 from askbox.core.environment import Environment
 from askbox.core.labels import ImageLabels
 from askbox.core.sampling import MAX_TRAINED, training_sample
@@ -45,7 +45,7 @@ def test_only_old_temporary_files_are_removed(tmp_path):
 def test_a_large_pool_is_prepared_in_bounded_chunks_until_all_of_it_was_seen():
     state, cached, seen = LoopState(["a"], range(5000), [], Settings()), [], set()
     store = SimpleNamespace(images=SimpleNamespace(digest=lambda i: "x" if i in seen else None))
-    sizes = []
+    sizes, store.max_bytes = [], 2e10
     while len(seen) < 5000:
         store.has = lambda image, _, kept=frozenset(cached[-READY:]): image in kept
         chunk = images_to_prepare(state, store, None)
@@ -53,6 +53,17 @@ def test_a_large_pool_is_prepared_in_bounded_chunks_until_all_of_it_was_seen():
         seen.update(chunk)
         sizes.append(len(chunk))
     assert sizes == [READY + FRESH_PER_ROUND, *[FRESH_PER_ROUND] * 6]
+
+
+def test_no_more_images_are_prepared_than_the_cache_has_room_for():
+    state = LoopState(["a"], range(5000), [Answer(Kind.BOXES, 0)], Settings())
+    store = SimpleNamespace(
+        images=SimpleNamespace(digest=lambda image: None),
+        has=lambda image, config: image == 0,
+        bytes_of=lambda image, config: 2e7,
+        max_bytes=2e10,
+    )
+    assert len(images_to_prepare(state, store, None)) == 500 + FRESH_PER_ROUND
 
 
 @pytest.mark.parametrize("spread", [0.2, 5])

@@ -1,6 +1,6 @@
 """Frozen features, computed once per image and cached on disk by content."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -73,15 +73,15 @@ class FeatureStore:
 
     def has(self, image: int, config: FeatureConfig) -> bool:
         digest = self.images.digest(image)
-        return (
-            digest is not None
-            and all(
-                self._patches_path(digest, config.encoder_zoom, layer).exists()
-                for layer in range(1 + config.textures)
-            )
-            and (not config.proposer or self._boxes_path(digest).exists())
-            and (not config.fine or self._fine_path(digest, config.zoom).exists())
-        )
+        return digest is not None and all(path.exists() for path in self._paths(digest, config))
+
+    def bytes_of(self, image: int, config: FeatureConfig) -> int:
+        """The room that an image's features take, or 0 unless they are cached."""
+        digest = self.images.digest(image)
+        try:
+            return sum(path.stat().st_size for path in self._paths(digest, config)) if digest else 0
+        except FileNotFoundError:
+            return 0
 
     def get(self, image: int, config: FeatureConfig, flip: Flip = Flip.NONE) -> Features:
         """Computes what the cache lacks. Raises UnreadableImage."""
@@ -151,6 +151,14 @@ class FeatureStore:
     def _patches_path(self, digest: str, zoom: float, layer: int, flip: Flip = Flip.NONE) -> Path:
         name = f"{digest}-{flip.value}" if flip else digest
         return self._path(f"{self.networks.encoder.name} zoom {zoom:g}{LAYERS[layer]}", name)
+
+    def _paths(self, digest: str, config: FeatureConfig) -> Iterator[Path]:
+        for layer in range(1 + config.textures):
+            yield self._patches_path(digest, config.encoder_zoom, layer)
+        if config.proposer:
+            yield self._boxes_path(digest)
+        if config.fine:
+            yield self._fine_path(digest, config.zoom)
 
     def _fine_path(self, digest: str, zoom: float, flip: Flip = Flip.NONE) -> Path:
         return self._path(

@@ -10,10 +10,13 @@ from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Extraction, Job
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.queue import current_version
 from askbox.ml_backend.service.rounds import feature_store, latest_model
 from askbox.selectors.state import LoopState
 
 READY = 3000  # unlabelled images of one project
+CACHE_SHARE = 0.5  # that they may fill, so that they push out neither each other nor labelled ones
+SIZED_IMAGES = 20
 FRESH_PER_ROUND = 300  # more of a larger pool, so that all of it gets its turn
 JOB_IMAGES, JOB_SECONDS = 64, 4  # the backend looks at the answers between two jobs
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 30, 1800  # for images that could not be read
@@ -24,10 +27,13 @@ def images_to_prepare(
 ) -> list[int]:
     """The unlabelled images to compute features for next, starting with those never read."""
     order = shuffled(loop_state.incomplete, loop_state.settings.seed)
-    ready = sum(1 for _ in islice((i for i in order if store.has(i, feature_config)), READY))
+    labelled = islice(loop_state.labels, SIZED_IMAGES)
+    size = max((store.bytes_of(image, feature_config) for image in labelled), default=0)
+    wanted = min(READY, int(CACHE_SHARE * store.max_bytes / max(size, 1)))
+    ready = sum(1 for _ in islice((i for i in order if store.has(i, feature_config)), wanted))
     order.sort(key=lambda image: store.images.digest(image) is not None)
     missing = (image for image in order if not store.has(image, feature_config))
-    return list(islice(missing, READY - ready + FRESH_PER_ROUND))
+    return list(islice(missing, wanted - ready + FRESH_PER_ROUND))
 
 
 class Prefetcher:
@@ -69,7 +75,7 @@ class Prefetcher:
         project, loop_state = self.project, self.project.loop_state()
         circumstances = (
             len(project.tasks.urls),
-            project.fields["model_version"],
+            current_version(project),
             feature_config,
             project.display_range,
         )
