@@ -70,7 +70,7 @@ def train(
         for image, boxes in boxed.items()
     ]
     flipped = _flipped(drawn, fitter) if settings.mirror else []
-    fitter = fitter.with_edges_from(drawn + flipped)
+    fitter = fitter.with_edges_from(_by_hand(drawn + flipped, known))
     questioned = [
         Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
         for image, each in known.items()
@@ -80,9 +80,9 @@ def train(
     def fit_both(examples: list[Example], complete: int) -> tuple[Model, Model]:
         """The model to use, and the one to validate."""
         out_of_fold = fitter.fit(examples)
-        return fitter.fit(
-            _unfolded(examples)
-        ) if folds and complete < FEW_IMAGES else out_of_fold, out_of_fold
+        if folds and complete < FEW_IMAGES:
+            return fitter.fit(_unfolded(examples)), out_of_fold
+        return out_of_fold, out_of_fold
 
     first, first_out_of_fold = fit_both(drawn + flipped + questioned, len(drawn))
     uses_clicks = expect_clicks or any(each.clicks for each in known.values())
@@ -143,6 +143,12 @@ def _flipped(drawn: list[Example], fitter: Fitter) -> list[Example]:
                 objects = tuple(map(flip.box, example.objects))
                 flipped.append(replace(example, objects=objects, flip=flip))
     return flipped
+
+
+def _by_hand(examples: list[Example], known: Mapping[int, ImageLabels]) -> list[Example]:
+    """Without the accepted boxes, which would teach a model its own errors, unless all are so."""
+    kept = [replace(e, objects=tuple(map(e.flip.box, known[e.image].by_hand))) for e in examples]
+    return kept if any(example.objects for example in kept) else examples
 
 
 def _unfolded(examples: list[Example]) -> list[Example]:

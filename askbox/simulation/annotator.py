@@ -27,13 +27,15 @@ class Annotator:
             matches = match_predrawn(ask.boxes, truth, threshold)
             kept = {i: box for box, i in zip(ask.boxes, matches, strict=True) if i is not None}
             accepted = sum(box.label == truth[i].label for i, box in kept.items())
+            boxes = tuple(Box(kept.get(i, box).xyxy, box.label) for i, box in enumerate(truth))
             answer = Answer(
                 ask.kind,
                 ask.image,
-                tuple(Box(kept.get(i, box).xyxy, box.label) for i, box in enumerate(truth)),
+                boxes,
                 predrawn=len(ask.boxes),
                 accepted=accepted,
                 relabelled=len(kept) - accepted,
+                undrawn=tuple(boxes[i] for i, box in kept.items() if box.label == truth[i].label),
             )
             if ask.purpose is Purpose.AUDIT:
                 return replace(answer, purpose=ask.purpose, audited=ask.boxes)
@@ -84,6 +86,7 @@ class CarelessAnnotator(Annotator):
             boxes=tuple(boxes),
             clicks=tuple(click for click in clicks if click.label is not None),
             accepted=accepted,
+            undrawn=tuple(box for box in right.undrawn if box in boxes),
             relabelled=min(right.relabelled, len(boxes) - accepted),
         )
 

@@ -27,6 +27,7 @@ from askbox.detector.heads import edges
 from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.heads.examples import Example
 from askbox.detector.storage import save_model, usable_model
+from askbox.detector.training import train
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
 from askbox.evaluation.metrics import accuracy
 
@@ -108,6 +109,19 @@ def test_a_member_learns_nothing_from_its_own_fold(store, shapes, monkeypatch):
     refiner = edges.EdgeRefiner(features.patches.shape[-1]).to(features.patches)
     refiner.fit([example], lambda _: features, torch.Generator().manual_seed(0), silently)
     assert refiner.by_side.flatten(1).any(1).tolist() == [True, False, True]
+
+
+def test_accepted_boxes_do_not_teach_edges(store, shapes, brief_training):
+    def refiner_with(shift):
+        labels = {}
+        for image in (1, 2, 3):
+            *drawn, last = shapes.objects[image]
+            offered = replace(last, xyxy=(last.xyxy[0] + shift, *last.xyxy[1:]))
+            labels[image] = ImageLabels((*drawn, offered), confirmed=[offered])
+        settings = Settings(mirror=False, segmenter="off")
+        return train(shapes.classes, labels, store, FINE, settings).model.edge_refiner
+
+    assert torch.equal(refiner_with(0).first, refiner_with(0.02).first)
 
 
 def test_a_saved_model_gives_the_same_boxes_on_its_own(trained, store, shapes, tmp_path):

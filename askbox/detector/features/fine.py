@@ -14,11 +14,8 @@ from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.resnet import CHANNELS
 from askbox.detector.features.cache import Tensors
 
-STAGE_SCALES = (
-    5.0,
-    2.9,
-    2.0,
-)  # give the stages, together, about the spread of the encoder's layers
+# They give the stages, together, about the spread of the encoder's layers.
+STAGE_SCALES = (5.0, 2.9, 2.0)
 EDGE_STAGES = 2  # the first stages, which are also kept at their own resolution
 EDGE_CHANNELS = CHANNELS[:EDGE_STAGES]
 
