@@ -89,7 +89,8 @@ def _weights(environment: Environment) -> str:
 
     networks = Networks.of(environment).load()
     segmenter = "no segmenter" if networks.segmenter.network is None else networks.segmenter.name
-    return f"{', '.join(networks.names)} and {segmenter}, on {device()}"
+    fine = networks.fine_encoder.name if networks.fine_encoder.is_available else "no fine encoder"
+    return f"{', '.join(networks.names)}, {fine} and {segmenter}, on {device()}"
 
 
 def _redis(environment: Environment) -> str:
