@@ -23,7 +23,7 @@ def comparable(folder):
     """An export, less the sides of click-made boxes, which depend on the detector's version."""
     coco = json.loads((folder / "annotations.json").read_text())
     boxes = [
-        (a["image_id"], a["category_id"], a["provenance"], a["provenance"] == "click" or a["bbox"])
+        (a["image_id"], a["category_id"], a["provenance"] == "click" or a["bbox"])
         for a in coco["annotations"]
     ]
     return coco["images"], coco["categories"], boxes

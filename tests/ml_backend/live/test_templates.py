@@ -78,10 +78,12 @@ def slow_images(page):
     """No image arrives until the block ends."""
     waiting = []
     page.route("**/data/local-files/**", lambda route: waiting.append(route))
-    yield
-    while waiting:
-        waiting.pop().continue_()
-    page.unroute("**/data/local-files/**")
+    try:
+        yield
+    finally:  # the tests share this page
+        while waiting:
+            waiting.pop().continue_()
+        page.unroute("**/data/local-files/**")
 
 
 def check_page(editor, prompt):
