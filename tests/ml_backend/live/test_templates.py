@@ -73,17 +73,27 @@ def make_project(open_server, shapes, page):
         studio.call("DELETE", f"projects/{project.id}/")
 
 
-@contextmanager
+@pytest.fixture
 def slow_images(page):
-    """No image arrives until the block ends."""
-    waiting = []
-    page.route("**/data/local-files/**", lambda route: waiting.append(route))
-    try:
+    """Gives a block during which no image arrives.
+
+    The route stays for the whole test, since adding one can stall a request that is under way.
+    """
+    blocks = []
+
+    @contextmanager
+    def block():
+        blocks.append([])
         yield
-    finally:  # the tests share this page
-        while waiting:
-            waiting.pop().continue_()
-        page.unroute("**/data/local-files/**")
+        for route in blocks.pop():
+            route.continue_()
+
+    def handle(route):
+        return blocks[0].append(route) if blocks else route.continue_()
+
+    page.route("**/data/local-files/**", handle)
+    yield block
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def check_page(editor, prompt):
@@ -197,7 +207,7 @@ def _check_enlarging(editor, place):
     )
 
 
-def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shapes):
+def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shapes, slow_images):
     project = make_project(new_config(shapes.classes), KEYS)
     project.add(Ask(Kind.CLICKS, 1), Ask(Kind.CLICKS, 2))
     project.add(Ask(Kind.BOXES, 3), predicted=False)
@@ -216,7 +226,7 @@ def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shap
     page.keyboard.press("Backspace")
     editor.pick(1)
     editor.click(0.8, 0.2)
-    with slow_images(page):
+    with slow_images():
         assert labels_of(project, editor.submit(wait_for_picture=False)) == [0, 0, 1]
         page.keyboard.press("2")
     editor.wait_for_picture()
@@ -236,7 +246,7 @@ def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shap
         for key in "13":
             assert "has no class" in editor.refused_submit()
             page.keyboard.press(key)
-        with slow_images(page):
+        with slow_images():
             annotation = editor.submit(wait_for_picture=False)
             page.keyboard.press("2")
         assert labels_of(project, annotation) == [1, 0, 2]
