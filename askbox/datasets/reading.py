@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 
 from askbox.core.errors import AskboxError
@@ -13,6 +12,7 @@ from askbox.datasets.archives import open_archives
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats import coco, labelme, voc, yolo, yolo_classes
 from askbox.datasets.items import Dataset
+from askbox.datasets.source import NamedFormat
 
 NAMED_FILES = 5  # of each kind that is passed over
 UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff]")  # in a labeling config
@@ -22,20 +22,11 @@ TEXT_SUFFIXES = (  # labels, and the notes and caches that come with them
 )
 
 
-class ImportFormat(StrEnum):
+class ImportFormat(NamedFormat):
     COCO = "coco"
     YOLO = "yolo"
     VOC = "voc"
     LABELME = "labelme"
-
-    @classmethod
-    def named(cls, name: str) -> "ImportFormat":
-        try:
-            return cls(name.strip().lower())
-        except ValueError:
-            raise AskboxError(
-                f"The format must be coco, yolo, voc or labelme, not {name!r}."
-            ) from None
 
 
 READERS = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from askbox.core.answers import Box, Provenance
@@ -23,17 +23,24 @@ PREDICTED = "predicted"  # an image's state, beside those of ImageState: the mod
 Files = Iterator[tuple[str, bytes | None]]
 
 
-class Format(StrEnum):
-    COCO = "coco"
-    YOLO = "yolo"
-    VOC = "voc"
+class NamedFormat(StrEnum):
+    """A choice of formats that users name in any letter case."""
 
     @classmethod
-    def named(cls, name: str) -> "Format":
+    def named(cls, name: str) -> Self:
         try:
             return cls(name.strip().lower())
         except ValueError:
-            raise AskboxError(f"The format must be coco, yolo or voc, not {name!r}.") from None
+            *others, last = cls
+            raise AskboxError(
+                f"The format must be {', '.join(others)} or {last}, not {name!r}."
+            ) from None
+
+
+class Format(NamedFormat):
+    COCO = "coco"
+    YOLO = "yolo"
+    VOC = "voc"
 
 
 class Category(NamedTuple):

@@ -20,18 +20,22 @@ class Projection(nn.Module):
     centre: Tensor
     basis: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, components: int = COMPONENTS) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(channels))
-        self.register_buffer("basis", torch.zeros(channels, COMPONENTS))
+        self.register_buffer("basis", torch.zeros(channels, components))
 
     def fit(self, patches: Tensor) -> None:
         """From (N, channels)."""
-        self.centre = patches.mean(0)
+        self._fit_components(patches, min_variance=1e-3)
+        self.basis = self.basis.flip(1)
+
+    def _fit_components(self, patches: Tensor, min_variance: float) -> None:
+        """The leading component comes last."""
+        self.centre, count = patches.mean(0), self.basis.shape[1]
         variances, directions = torch.linalg.eigh(torch.cov(patches.T))
         # Half whitening: minor directions count for more, yet noise does not take over.
-        scales = variances[-COMPONENTS:].clamp(min=1e-3) ** 0.25
-        self.basis = (directions[:, -COMPONENTS:] / scales).flip(1)
+        self.basis = directions[:, -count:] / variances[-count:].clamp(min=min_variance) ** 0.25
 
 
 @dataclass(frozen=True)

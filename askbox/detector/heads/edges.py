@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from askbox.core.progress import Track
 from askbox.detector.backbones.hub import quick_precision
-from askbox.detector.features.feature_map import pool, pool_grid, summed_area_table
+from askbox.detector.features.feature_map import Projection, pool, pool_grid, summed_area_table
 from askbox.detector.features.fine import EDGE_CHANNELS
 from askbox.detector.features.store import Features
 from askbox.detector.geometry import around, centres, sizes, xyxy_of
@@ -37,26 +37,19 @@ TRAINING_BOXES, BATCH, STEPS = 2400, 32, 400
 LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 6e-3, 0.2, 0.2
 
 
-class EdgeProjection(nn.Module):
+class EdgeProjection(Projection):
     """The principal components of one feature map, in and around the boxes."""
 
-    centre: Tensor
-    basis: Tensor
-
     def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(channels))
-        self.register_buffer("basis", torch.zeros(channels, COMPONENTS))
+        super().__init__(channels, COMPONENTS)
 
     def forward(self, features: Tensor) -> Tensor:
         return features @ self.basis - self.centre @ self.basis
 
-    def fit(self, points: Tensor) -> None:
+    def fit(self, patches: Tensor) -> None:
         """From (N, channels). The components are half whitened, and have a spread of 1 in all."""
-        self.centre = points.mean(0)
-        variances, directions = torch.linalg.eigh(torch.cov(points.T))
-        self.basis = directions[:, -COMPONENTS:] / variances[-COMPONENTS:].clamp(min=1e-4) ** 0.25
-        self.basis /= self(points).std().clamp(min=1e-2)
+        self._fit_components(patches, min_variance=1e-4)
+        self.basis /= self(patches).std().clamp(min=1e-2)
 
 
 class EdgeRefiner(nn.Module):
