@@ -25,6 +25,15 @@ class Predrawing:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """The mAP at IoU 0.5 to expect on new images, with its 90% interval, in points."""
+
+    map50: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class ValidationStats:
     map50: float | None  # None while too few images are boxed to hold any out
     objects_per_image: float
@@ -35,6 +44,9 @@ class ValidationStats:
     error: float = 0.0  # the standard error of map50
     ap50: Mapping[int, float] = field(default_factory=dict)  # by label
     scaling: tuple[float, float] = (1.0, 0.0)  # the slope and offset that calibrate the scores
+    estimate: Estimate | None = None  # the figure that people see; None until the data can say
+    # By label: the calibrated score with the best F1. A class that is absent uses LIKELY.
+    thresholds: Mapping[int, float] = field(default_factory=dict)
 
 
 def match_predrawn(
