@@ -1,7 +1,7 @@
 """The labels of an image and of a project, merged from all the answers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -91,6 +91,8 @@ class ProjectLabels:
     answers: Sequence[Answer]  # oldest first
     settings: Settings
     skipped: Sequence[Ask] = field(default=(), kw_only=True)  # never asked again
+    # The group of each image that has one, such as a video's frames. A split keeps it on one side.
+    groups: Mapping[int, str] = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def labels(self) -> dict[int, ImageLabels]:
