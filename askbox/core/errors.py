@@ -7,3 +7,8 @@ class AskboxError(Exception):
 
 class UnreadableImage(AskboxError):
     """One image cannot be fetched or decoded. It is reported and skipped."""
+
+
+def from_newer_askbox(start: str) -> AskboxError:
+    """The refusal of a stored format that is too new. `start` is as "This file was written by"."""
+    return AskboxError(f"{start} a newer askbox. Upgrade askbox.")

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from askbox.core.errors import AskboxError
@@ -13,12 +14,17 @@ from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats import coco, labelme, voc, yolo, yolo_classes
 from askbox.datasets.items import Dataset
 from askbox.datasets.source import NamedFormat
+from askbox.datasets.stated_splits import choose_split, coco_splits, splits_of
 
 NAMED_FILES = 5  # of each kind that is passed over
 UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff]")  # in a labeling config
 TEXT_SUFFIXES = (  # labels, and the notes and caches that come with them
     *(".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".labels"),
     *(".data", ".md", ".cache"),
+)
+TRAINING_IMAGES = (
+    "These images are in the dataset's train split. A model that was trained on them scores "
+    "higher here than on new images."
 )
 
 
@@ -49,10 +55,7 @@ def open_dataset(
 
 
 def read_dataset(path: Path, form: str | None = None, images: Path | None = None) -> Dataset:
-    if not path.exists():
-        raise AskboxError(f"{path} does not exist.")
-    reader = READERS[ImportFormat.named(form) if form else _format_of(_absolute(path))]
-    dataset = reader(_absolute(path), images and _absolute(images))
+    dataset = READERS[_format(path, form)](_absolute(path), images and _absolute(images))
     passed_over = _passed_over(dataset)
     if not dataset.items:
         causes = [*list(dataset.problems.items())[:1], *passed_over.items()]
@@ -64,6 +67,49 @@ def read_dataset(path: Path, form: str | None = None, images: Path | None = None
         raise AskboxError(f"The class {odd!a} in {path} has a control character. Rename it.")
     dataset.problems |= passed_over
     return dataset
+
+
+def read_split(
+    path: Path, form: str | None, images: Path | None, wanted: str | None
+) -> tuple[Dataset, str | None, list[str]]:
+    """The part of a dataset to score on, the name of that split, and what to tell the user."""
+    form = _format(path, form)
+    if form is ImportFormat.COCO:
+        return _read_coco_split(path, images, wanted)
+    whole = read_dataset(path, form, images)
+    splits = splits_of(whole, _absolute(path), images and _absolute(images))
+    if (split := choose_split(splits, wanted, path)) is None:
+        return whole, None, [f"{kind}: {why}." for kind, why in _passed_over(whole).items()]
+    trained = {item.file for item in splits["train"].items} if "train" in splits else set()
+    is_trained_on = any(item.file in trained for item in splits[split].items)
+    return replace(splits[split], seen=whole.seen), split, [TRAINING_IMAGES] * is_trained_on
+
+
+def _read_coco_split(
+    path: Path, images: Path | None, wanted: str | None
+) -> tuple[Dataset, str | None, list[str]]:
+    """Each split has a file of its own, and the others' files are not read."""
+    files = coco_splits(path) if path.is_dir() else {}
+    split = choose_split(files, wanted, path)
+    if not files:
+        return read_dataset(path, ImportFormat.COCO, images), None, []
+    dataset = Dataset()
+    for name in [split] if split else files:
+        file, *rivals = files[name]
+        if rivals:
+            raise AskboxError(f"The {name} split could be {file} or {rivals[0]}. Name the file.")
+        is_apart = file.parent.name.lower() == "labels"  # the reader looks beside the file
+        part = read_dataset(file, ImportFormat.COCO, images or (path if is_apart else None))
+        dataset.items += part.items
+        dataset.problems |= part.problems
+        dataset.seen |= part.seen if split else {}
+    return dataset, split, [TRAINING_IMAGES] * (split == "train")
+
+
+def _format(path: Path, form: str | None) -> ImportFormat:
+    if not path.exists():
+        raise AskboxError(f"{path} does not exist.")
+    return ImportFormat.named(form) if form else _format_of(_absolute(path))
 
 
 def _absolute(path: Path) -> Path:

@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import sqrt
+from statistics import fmean
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 
 from askbox.core.answers import Box
-from askbox.core.boxes import corners, iou, match
+from askbox.core.boxes import Ints, corners, iou, match
+from askbox.evaluation.by_class import Ranking, average_precision, by_class
+from askbox.evaluation.stats import Estimate
 
 RESAMPLES = 100
-CANVAS = 1000  # COCO wants pixels; IoU does not depend on the choice
-MAX_DETECTIONS = 100  # of one class in one image, unless it holds more objects than that
+INTERVAL_RESAMPLES = 200
+Z_90 = 1.645  # standard errors on each side of a 90% interval
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """In percent, over the classes that have objects."""
+    """Mean average precision in points, over the classes that have objects."""
 
     map50: float
     map: float  # over IoU 0.5 to 0.95
@@ -30,30 +32,41 @@ def accuracy(
     ignored: Mapping[int, Sequence[Box]] | None = None,
 ) -> Accuracy | None:
     """COCO's mAP; None if `truth` has no labelled object. `ignored` boxes are not scored."""
-    labels = sorted(
-        {box.label for boxes in truth.values() for box in boxes if box.label is not None}
-    )
-    if not labels:
+    classes = by_class(guesses, truth, ignored)
+    if not classes:
         return None
-    objects = _records(truth, iscrowd=0) + _records(ignored or {}, iscrowd=1)
-    detections = _records(guesses)
-    if not detections:
-        return Accuracy(0.0, 0.0, dict.fromkeys(labels, 0.0))
-    reference = COCO(
-        {
-            "images": [{"id": image} for image in truth],
-            "categories": [{"id": label} for label in labels],
-            "annotations": [{"id": i, **record} for i, record in enumerate(objects, start=1)],
-        }
-    )
-    evaluation = COCOeval_faster(reference, reference.loadRes(detections), "bbox")
-    evaluation.params.maxDets = [max(MAX_DETECTIONS, *map(len, truth.values()))]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    ap = 100 * np.asarray(evaluation.eval["precision"])[..., 0, -1].mean(1)  # (IoU levels, classes)
     return Accuracy(
-        float(ap[0].mean()), float(ap.mean()), dict(zip(labels, ap[0].tolist(), strict=True))
+        fmean(each.ap50 for each in classes.values()),
+        fmean(each.ap for each in classes.values()),
+        {label: each.ap50 for label, each in classes.items()},
     )
+
+
+def map50_estimate(classes: Sequence[Ranking]) -> Estimate:
+    """The mAP at IoU 0.5 of these classes, with a 90% interval from resampling the images.
+
+    A handful of images can agree by luck, so the interval is at least Wilson's for their objects.
+    """
+    images, random = len(classes[0].objects), np.random.default_rng(0)
+
+    def map50(times: Ints) -> float | None:
+        """With each image counted this many times."""
+        ap = [
+            average_precision(each.hits[0] * counts, each.false_alarms[0] * counts, objects)
+            for each in classes
+            if (objects := int(times @ each.objects))
+            for counts in [times[each.images]]
+        ]
+        return fmean(ap) if ap else None
+
+    measured = map50(np.ones(images, dtype=int)) or 0.0
+    draws = random.multinomial(images, np.full(images, 1 / images), INTERVAL_RESAMPLES)
+    margin = Z_90 * float(np.std([each for each in map(map50, draws) if each is not None]))
+    share, pull = measured / 100, Z_90**2 / sum(int(each.objects.sum()) for each in classes)
+    centre = 100 * (share + pull / 2) / (1 + pull)
+    reach = 100 * sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    low, high = min(measured - margin, centre - reach), max(measured + margin, centre + reach)
+    return Estimate(measured, max(low, 0.0), min(high, 100.0))
 
 
 def standard_error(
@@ -101,22 +114,3 @@ def log_average_miss_rate(
     misses = 1 - np.cumsum([0, *right]) / sum(map(len, truth.values()))
     sampled = misses[np.searchsorted(false_rates, np.logspace(-2, 0, 9), side="right") - 1]
     return 100 * float(np.exp(np.log(sampled.clip(min=1e-10)).mean()))
-
-
-def _records(boxes: Mapping[int, Sequence[Box]], **extra: int) -> list[dict[str, Any]]:
-    records = []
-    for image, each in boxes.items():
-        for box in each:
-            if box.label is not None:
-                x0, y0, x1, y1 = (CANVAS * value for value in box.xyxy)
-                geometry = {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0)}
-                records.append(
-                    {
-                        "image_id": image,
-                        "category_id": box.label,
-                        "score": box.score,
-                        **geometry,
-                        **extra,
-                    }
-                )
-    return records
