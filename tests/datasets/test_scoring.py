@@ -181,7 +181,7 @@ def test_a_dataset_with_splits_is_scored_on_test_or_else_val(tmp_path, layout):
     assert scored(full, split="Valid") == scored(short) == ("val", 2, 50, False)
     assert scored(full, split="train") == ("train", 4, 0, True)
     assert scored(full, split="all")[:2] == (None, 7)
-    with pytest.raises(AskboxError, match="no split called 'test'. Choose from: val, train, all"):
+    with pytest.raises(AskboxError, match=r"called 'test'\. Choose from: val, train, all"):
         scored(short, split="test")
 
     next(short.rglob("0.png")).unlink()
