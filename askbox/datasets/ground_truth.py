@@ -20,8 +20,8 @@ from askbox.datasets.reading import read_split
 from askbox.datasets.stated_splits import missing_images
 
 NAMED = 3  # files in one message
+# By EXIF orientation: whether x and y are reversed, after they have changed places.
 QUARTER_TURNS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
-"""By EXIF orientation: whether x and y are reversed, after they have changed places."""
 
 
 @dataclass(frozen=True)

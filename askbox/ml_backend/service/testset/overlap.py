@@ -91,7 +91,7 @@ class Overlap:
             if each.digest in in_pool:  # the same file, which need not be fetched to tell
                 self._note(each.digest, in_pool[each.digest], [place])
         findings.labelled |= {*self.project.ledger.stamps().values()}
-        findings.labelled |= {digest for i in self._labelled if (digest := self._digests[i])}
+        findings.labelled |= {*filter(None, map(self._digests.get, self._labelled))}
         if lost := findings.labelled - in_pool.keys() - findings.compared - findings.lost:
             findings.lost |= lost
             findings.first_round = 1 + max([0, *(r.number for r in self.project.ledger.rounds())])

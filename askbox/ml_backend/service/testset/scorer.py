@@ -2,10 +2,12 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from math import inf
 
 from filelock import Timeout
 
+from askbox.core.answers import Box
 from askbox.core.environment import feature_folder
 from askbox.core.errors import AskboxError
 from askbox.core.progress import Track
@@ -13,6 +15,7 @@ from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.model import Model
 from askbox.detector.storage import usable_model
+from askbox.evaluation.by_class import MAX_DETECTIONS
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.testset.figures import describe, has_objects, score_round
 from askbox.ml_backend.service.testset.overlap import COMPARED_AT_ONCE, Overlap
@@ -117,6 +120,7 @@ class Scorer:
         project, contents = self.project, test_set.contents
         store = FeatureStore(feature_folder(), self.networks, test_set, project.display_range)
         begun = [self._started[1]] if self._started and self._started[0] == contents.id else []
+        limit = max(MAX_DETECTIONS, 2 * max(len(image.objects) for image in contents.images))
         latest = self._model(rounds[0]) if rounds else None
         for number in [*(each for each in begun if each in rounds), *rounds]:
             if test_set.detections_file(number).exists() or not (model := self._model(number)):
@@ -128,7 +132,9 @@ class Scorer:
             found = self._started[2]
             todo = range(len(found.boxes), len(contents.images))
             for image in track(todo, f"Scoring round {number} on the test set"):
-                found.boxes[image] = list(model.likely(model.feature_map(store, image), 0))
+                guesses = model.detect(model.feature_map(store, image)).guesses()
+                best = sorted(guesses, key=lambda box: -box.score)[:limit]
+                found.boxes[image] = list(map(_rounded, model.calibrated(best)))
                 if time.monotonic() > deadline:
                     return False
             write_record(found, test_set.detections_file(number))
@@ -140,3 +146,9 @@ class Scorer:
         return usable_model(
             project.model_folder(number), project.classes.keys, self.networks, project.display_range
         )
+
+
+def _rounded(box: Box) -> Box:
+    """The same box, in half the room as JSON."""
+    x0, y0, x1, y1 = (round(value, 5) for value in box.xyxy)
+    return replace(box, xyxy=(x0, y0, x1, y1))
