@@ -7,10 +7,13 @@ if TYPE_CHECKING:
     from askbox.api import Project
     from askbox.core.errors import AskboxError, UnreadableImage
     from askbox.core.settings import Settings
+    from askbox.datasets.scoring import evaluate
     from askbox.datasets.writing import Exported
     from askbox.detector.standalone import Detection, Detector
+    from askbox.evaluation.scorecard import Scorecard
     from askbox.ml_backend.service.importing import Imported
     from askbox.ml_backend.service.status import Status
+    from askbox.ml_backend.service.testset.report import TestSetReport
 else:
 
     def __getattr__(name: str) -> Any:
@@ -27,9 +30,12 @@ _MODULES = {
     "Exported": "datasets.writing",
     "Imported": "ml_backend.service.importing",
     "Project": "api",
+    "Scorecard": "evaluation.scorecard",
     "Settings": "core.settings",
     "Status": "ml_backend.service.status",
+    "TestSetReport": "ml_backend.service.testset.report",
     "UnreadableImage": "core.errors",
+    "evaluate": "datasets.scoring",
 }
 __all__ = [
     "AskboxError",
@@ -38,7 +44,10 @@ __all__ = [
     "Exported",
     "Imported",
     "Project",
+    "Scorecard",
     "Settings",
     "Status",
+    "TestSetReport",
     "UnreadableImage",
+    "evaluate",
 ]

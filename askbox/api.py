@@ -11,6 +11,7 @@ from askbox.core.boxes import LIKELY
 from askbox.core.environment import Environment
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
+from askbox.datasets.ground_truth import open_ground_truth
 from askbox.datasets.reading import open_dataset
 from askbox.datasets.source import Format
 from askbox.datasets.writing import Choices, Exported, write_dataset
@@ -20,6 +21,8 @@ from askbox.ml_backend.service.export import follow, source_of
 from askbox.ml_backend.service.importing import Imported, import_dataset
 from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import Status, read_status
+from askbox.ml_backend.service.testset.giving import give_test_set, remove_test_set
+from askbox.ml_backend.service.testset.report import TestSetReport, read_report
 from askbox.ml_backend.studio.client import Studio
 
 StrPath = str | os.PathLike[str]
@@ -58,6 +61,26 @@ class Project:
         self._project.reload()
         settle_classes(self._project, fates or {})
         return self._project.interface.titles
+
+    def set_test_set(
+        self,
+        dataset: StrPath,
+        format: str | None = None,
+        *,
+        images: StrPath | None = None,
+        split: str | None = None,
+        skip_unreadable: bool = False,
+    ) -> TestSetReport:
+        """Gives the project labelled images to score every round on. See docs/testing.md."""
+        path, folder = Path(dataset), Path(images) if images else None
+        with open_ground_truth(path, format, folder, split, skip_unreadable) as truth:
+            return give_test_set(self._project, truth, path, silently)
+
+    def test_set(self) -> TestSetReport | None:
+        return read_report(self._project)
+
+    def remove_test_set(self) -> None:
+        remove_test_set(self._project)
 
     def train(self) -> Path:
         """Runs a round now, and returns its model's folder."""

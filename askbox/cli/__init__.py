@@ -8,7 +8,16 @@ from typing import Annotated
 
 import typer
 
-from askbox.cli import datasets, projects, serving, simulating, training, worker
+from askbox.cli import (
+    datasets,
+    evaluating,
+    projects,
+    serving,
+    simulating,
+    testset,
+    training,
+    worker,
+)
 from askbox.cli.console import ConsoleHandler, say, warn
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
@@ -35,9 +44,11 @@ for command in (
     datasets.sync,
     datasets.import_,
     training.detect,
+    evaluating.eval_,
+    testset.test_set,
     simulating.simulate,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 
 
 def _print_version(is_asked: bool) -> None:

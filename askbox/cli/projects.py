@@ -91,6 +91,8 @@ def status(
         "Images": counts(found.images),
         "Asking for": found.reason,
         "Human time": f"{found.human_hours:.2f} hours",
+        "Test set mAP": found.test_set and found.test_set.accuracy,
+        "Test set notes": found.test_set and " ".join(found.test_set.notices),
         "Validation mAP": ("not known here" if found.elsewhere else "not measured yet")
         if found.validation_map is None
         else f"{found.validation_map:.1f} ± {NOISE * (found.validation_error or 0):.1f}",

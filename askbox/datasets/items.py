@@ -33,6 +33,8 @@ class Item:
     predicted: Sequence[tuple[str, Xyxy, float]] = ()  # a model's boxes, with their scores
     classes: Sequence[str] | None = None  # all that were looked for, if the format lists them
     is_unfinished: bool = False  # something is marked on it that gives no box
+    # Its objects and its regions to ignore, where a test reads its labels otherwise than `boxes`.
+    as_test: tuple[list[tuple[str, Xyxy]], list[tuple[str, Xyxy]]] | None = None
 
     @classmethod
     def scored(

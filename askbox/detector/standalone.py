@@ -59,12 +59,17 @@ class Detector:
     def detect(
         self, image: str | os.PathLike[str] | bytes | Image.Image, min_score: float = LIKELY
     ) -> list[Detection]:
-        """The most confident first. Raises UnreadableImage."""
+        """The most confident first. A box comes once for each class that reaches `min_score`.
+
+        Raises UnreadableImage.
+        """
         picture = self.picture(image)
         feature_map = self._model.feature_map_of(
             compute_features(picture, self._networks, self._model.feature_config)
         )
+        guesses = self._model.calibrated(self._model.detect(feature_map).guesses())
         return [
             Detection(self.classes[box.label or 0], box.score, in_pixels(box.xyxy, picture.size))
-            for box in self._model.likely(feature_map, min_score)
+            for box in sorted(guesses, key=lambda box: -box.score)
+            if box.score >= min_score
         ]

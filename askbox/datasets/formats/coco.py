@@ -130,10 +130,12 @@ def _add(dataset: Dataset, coco: Coco, located: dict[int | str, Path | str], whe
         item = replace(Item.scored(file, boxes, image.size_wh), classes=classes)
         if len(boxes) < len(own):
             dataset.problems[image.file_name + where] = f"it has a crowd region, {INCOMPLETE}"
-            item = item.unfinished()
+            crowds = [(names[a.category_id], a.xyxy) for a in own if a.iscrowd]
+            as_test = None if item.boxes is None else (item.boxes, crowds)
+            item = replace(item.unfinished(), as_test=as_test)
         # An image is not empty if it was a model that found nothing.
         if image.state in UNFINISHED or (not boxes and has_scores):
-            item = replace(item, boxes=None)
+            item = replace(item, boxes=None, as_test=None)
         dataset.items.append(item)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from lxml import etree
 from lxml.builder import E
 
+from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
 from askbox.datasets.finder import ANY_TYPE, Finder, as_path, files_under
@@ -28,7 +29,7 @@ def read(path: Path, images: Path | None) -> Dataset:
             raise AskboxError(f"{file} is in CVAT's own format. Export COCO, YOLO or Pascal VOC.")
         if root.tag != "annotation":
             raise AskboxError(f"{file} is not a Pascal VOC file: it has no <annotation>.")
-        boxes = []
+        boxes, plain, difficult = (list[tuple[str, Xyxy]]() for _ in range(3))
         for each in _objects(file, root):
             if not (name := each.findtext("name", "").strip()):
                 raise AskboxError(f"{file}, line {each.sourceline}: the object has no <name>.")
@@ -40,18 +41,22 @@ def read(path: Path, images: Path | None) -> Dataset:
             xyxy = x0 - first, y0 - first, x1, y1
             degrees = _number(file, each, "attributes/attribute[name='rotation']/value", "0")
             boxes.append((name, upright(xyxy, degrees)))
+            is_difficult = each.findtext("difficult", "").strip().lower() in ("1", "1.0", "true")
+            (difficult if is_difficult else plain).append(boxes[-1])
         width, height = (_number(file, root, f"size/{side}", "0") for side in ("width", "height"))
         # <filename> is often stale, from before the files were renamed.
         named = file.name if finder.has(file) else root.findtext("filename", "").strip()
         names[file] = file.parent / (as_path(named or file.name).stem + ANY_TYPE)
         is_labelled = root.findtext("state") not in UNFINISHED
         size_wh = (width, height) if min(width, height) > 0 else None
-        labels[file] = boxes if is_labelled else None, size_wh
+        as_test = (plain, difficult) if is_labelled and difficult else None
+        labels[file] = boxes if is_labelled else None, size_wh, as_test
     for file, image in finder.assign(names, start).items():
         if isinstance(image, str):
             dataset.problems[file.relative_to(folder).as_posix()] = f"skipped: {image}"
         else:
-            dataset.items.append(Item(image, *labels[file]))
+            found, size_wh, as_test = labels[file]
+            dataset.items.append(Item(image, found, size_wh, as_test=as_test))
     return dataset
 
 

@@ -121,8 +121,10 @@ def read(path: Path, images: Path | None) -> Dataset:
         if image in rows and image.name not in unfinished(lists[image].file.parent):
             classes = declared[lists[image].file]
             dataset.items.append(Item(image, boxes[image], in_fractions=True, classes=classes))
-        else:
+        elif image in rows:
             dataset.items.append(Item(image, None, in_fractions=True))
+        else:  # YOLO's own tools take an image without a label file for an empty one
+            dataset.items.append(Item(image, None, in_fractions=True, as_test=([], [])))
     return dataset
 
 

@@ -19,6 +19,7 @@ from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.rounds import train_and_publish
 from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.status import report_activity
+from askbox.ml_backend.service.testset.scorer import Scorer
 from askbox.ml_backend.service.work_project import follow_fields
 from askbox.selectors.observation import FIRST_OBSERVED
 from askbox.selectors.state import LoopState
@@ -39,6 +40,7 @@ class ProjectReconciler:
     def __init__(self, project: Project, dispatcher: Dispatcher, stopping: threading.Event) -> None:
         self.project, self.dispatcher, self.stopping = project, dispatcher, stopping
         self.ownership, self.prefetcher = Ownership(project), Prefetcher(project, dispatcher)
+        self.test_scorer = Scorer(project, dispatcher.here.networks)
         self.extra_params: dict[int, object] = {}  # by project, as last read from Label Studio
         self.settings_edited = True
         self.is_requested = False  # by Start Training
@@ -77,10 +79,11 @@ class ProjectReconciler:
                 repair(project)
             if self._wants_round(self._notice(project.loop_state())):
                 self._train()
+        is_scoring = not self.stopping.is_set() and self.test_scorer.step(self._track)
         waiting = 0 if self.stopping.is_set() else self.prefetcher.step(self._track)
         activity = f"Computing features ({waiting} to go)" if waiting else "Waiting for answers"
         report_activity(project, activity)
-        return waiting > 0 or is_copying
+        return waiting > 0 or is_copying or is_scoring
 
     def _copy_answers(self) -> bool:
         """Returns whether more may be waiting."""

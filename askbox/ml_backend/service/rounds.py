@@ -21,6 +21,7 @@ from askbox.ml_backend.service.queue import Version, latest_version
 from askbox.ml_backend.service.schedule import Learned
 from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.suggestions import publish_suggestions
+from askbox.ml_backend.service.testset.scorer import Scorer
 from askbox.selectors.observation import MIN_OBSERVED
 
 
@@ -39,6 +40,7 @@ def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord
     with project.in_charge():
         record = train_and_publish(project, dispatcher, track, MIN_OBSERVED)
         clean_up(project)
+    Scorer(project, networks).catch_up(track)
     return record
 
 

@@ -16,6 +16,7 @@ from askbox.ml_backend.service.queue import Queue, current_version
 from askbox.ml_backend.service.registration import address_file
 from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.suggestions import SUGGESTED
+from askbox.ml_backend.service.testset.report import TestStatus, read_report
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
 
@@ -46,6 +47,7 @@ class Status:
     costs: dict[str, float]  # seconds per action
     validation_map: float | None  # percent, at IoU 0.5
     validation_error: float | None  # its standard error
+    test_set: TestStatus | None  # with one, `outlook` rests on its figures
     reason: str | None  # for the kind of task
     outlook: str | None
     hours_left: float | None  # under the dataset goal
@@ -96,6 +98,10 @@ def status_of(project: Project) -> Status:
     queued = Counter(part.kind for ask in asks for part in ask.parts)
     summary, hours = project.ledger.summary() if last else RoundSummary(), loop_state.seconds / 3600
     curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
+    error = (last and last.error) or 0
+    if (test := read_report(project)) and test.rounds:
+        curve = [(hours, each.map50) for hours, each in test.curve]
+        error = (test.curve[-1][1].high - test.curve[-1][1].low) / 3.29
     backend = address_file(project.studio)
     images = Counter(loop_state.state_of(image) for image in project.tasks.urls)
     return Status(
@@ -114,8 +120,9 @@ def status_of(project: Project) -> Status:
         costs={name: round(seconds, 1) for name, seconds in asdict(loop_state.costs).items()},
         validation_map=last.map50 if last else None,
         validation_error=last.error if last and last.map50 is not None else None,
+        test_set=TestStatus.of(test) if test else None,
         reason=summary.reason,
-        outlook=stopping_advice(loop_state.settings, hours, curve, (last and last.error) or 0),
+        outlook=stopping_advice(loop_state.settings, hours, curve, error),
         hours_left=summary.hours_left,
         audit=describe_audit(loop_state),
         dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
