@@ -23,6 +23,14 @@ Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Form = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 Partial = Annotated[bool, typer.Option("--partial", help="Also write partly labelled images.")]
 Fill = Annotated[bool, typer.Option("--fill", help="Complete every image with the model's boxes.")]
+Val = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="The share of the images to keep for validation, as in 0.2. 0 makes no split.",
+        show_default="the folder's, or else 0.2 for YOLO and 0 for the others",
+    ),
+]
 Images = Annotated[Path | None, typer.Option(help="The folder or zip file of the images.")]
 
 
@@ -39,10 +47,12 @@ def export(
     partial: Partial = False,
     fill: Fill = False,
     min_score: MinScore = LIKELY,
+    val: Val = None,
     images: Images = None,
     config: Annotated[Path | None, typer.Option(help="The file's labeling config.")] = None,
 ) -> None:
     """Write the labelled images and their boxes as a dataset."""
+    choices = Choices(form, partial, fill, min_score, val=val)
     with open_archives() as archives:
         if len(sources) > 1 or not sources[0].strip().isdecimal():
             folder = images and archives.unpacked(images)
@@ -51,7 +61,7 @@ def export(
             raise AskboxError("--images and --config go with a JSON file, and not with a project.")
         else:
             found = source_of(open_project(int(sources[0])), verify=True, track=track)
-        done = write_dataset(found, out, Choices(form, partial, fill, min_score), track)
+        done = write_dataset(found, out, choices, track)
     problems = {task: archives.shown(problem) for task, problem in done.problems.items()}
     _summarise(replace(done, problems=problems), out)
     if found.images is None:
@@ -65,10 +75,11 @@ def sync(
     partial: Partial = False,
     fill: Fill = False,
     min_score: MinScore = LIKELY,
+    val: Val = None,
     watch: Annotated[bool, typer.Option("--watch", help="Keep running.")] = False,
 ) -> None:
     """Bring an export up to date, writing only what changed."""
-    choices = Choices(form, partial, fill, min_score, reread=False)
+    choices = Choices(form, partial, fill, min_score, reread=False, val=val)
     project = open_project(project_id)
     if not watch:
         _summarise(write_dataset(source_of(project), out, choices, track), out)
@@ -124,5 +135,17 @@ def _summarise(done: Exported, out: Path) -> None:
         f"{out} holds {done.images} images. Boxes: {sources or 'none'}. "
         f"Files written: {done.written}, removed: {done.removed}."
     )
+    if done.val_images is not None:
+        say(f"Training: {done.images - done.val_images} images. Validation: {done.val_images}.")
+    if done.images and done.val_images == 0:
+        warn(
+            "The validation side is empty. Draw the boxes of a new image that is no near-copy of "
+            "a training image, and in none of their groups."
+        )
+    if done.withheld:
+        say(
+            f"Withheld {done.withheld} images, which belong to the validation side and are not "
+            "wholly drawn by people, or are tied to both sides by groups or near-copies."
+        )
     if done.left_out:
         say(f"Left out {done.left_out} images that are partly labelled or cannot be read.")

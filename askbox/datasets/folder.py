@@ -18,8 +18,9 @@ from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.core.images import content_digest
+from askbox.datasets.split import SplitRecord
 
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = 2  # format 1 had no split
 HIDDEN = ".askbox"
 
 
@@ -40,6 +41,7 @@ class Picture(BaseModel):
     size_wh: tuple[int, int]
     source: str | None = None  # the digest of the file that it was made from; 0.2.0 kept none
     display_range: DisplayRange | None = None  # if that file was a deep image
+    is_withheld: bool = False  # a split leaves it out, so the folder has no file for it
 
 
 class Manifest(BaseModel):
@@ -48,6 +50,8 @@ class Manifest(BaseModel):
     files: dict[Relative, list[str]] = {}  # the digests that each may have, in order of writing
     pictures: dict[int, Picture] = {}
     made: dict[str, tuple[Box, ...]] = {}  # the model's boxes, by a digest of what they rest on
+    split: SplitRecord | None = None
+    is_unsplit: bool = False  # someone asked for no split
 
 
 class ExportFolder:
@@ -59,11 +63,12 @@ class ExportFolder:
             found = Manifest.model_validate_json(self._saved) if self._saved else None
         except ValidationError as error:
             raise AskboxError(f"{self._manifest_path} is damaged. Choose a new folder.") from error
-        if found and found.format != MANIFEST_FORMAT:
+        if found and found.format > MANIFEST_FORMAT:
             raise AskboxError(f"{root} was written by a newer askbox. Upgrade askbox.")
         if found and found.files and found.holds != holds:
             raise AskboxError(f"{root} holds {found.holds}. Choose another folder.")
         self.manifest = found if found and found.holds == holds else Manifest(holds=holds)
+        self.manifest.format = MANIFEST_FORMAT
 
     def save(self) -> None:
         if (content := self.manifest.model_dump_json().encode()) != self._saved:
@@ -78,6 +83,24 @@ class ExportFolder:
             and path.is_file()
             and path.stat().st_size == picture.length
         )
+
+    def read(self, picture: Picture) -> bytes | None:
+        """Its content, from its place or staged. None if it is gone, or has been edited."""
+        for path in (self._staged(picture.path, picture.digest), self.root / picture.path):
+            if path.is_file() and content_digest(content := path.read_bytes()) == picture.digest:
+                return content
+        return None
+
+    def move(self, picture: Picture, path: str, content: bytes) -> None:
+        """Stages a picture under another path."""
+        self._staged(picture.path, picture.digest).unlink(missing_ok=True)
+        self.stage(path, content)
+        picture.path = path
+
+    def check_unedited(self) -> None:
+        """Raises if someone has edited a file that askbox wrote."""
+        for path in self.manifest.files:
+            self._check(path, self._digest(path))
 
     def stage(self, path: str, content: bytes) -> str:
         """Returns the digest. What is already there, unchanged, is not written again."""

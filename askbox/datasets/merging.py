@@ -34,6 +34,11 @@ def is_complete(image: LabelledImage) -> bool:
     return image.state in (ImageState.BOXED, ImageState.CLICKED, ImageState.EMPTY)
 
 
+def is_drawn(image: LabelledImage) -> bool:
+    """Whether it is completely labelled, and a person drew every box."""
+    return is_complete(image) and all(origin is Provenance.DRAWN for _, origin in image.boxes)
+
+
 def filled(image: LabelledImage, predicted: Sequence[Box], known: ImageLabels) -> LabelledImage:
     """With the model's boxes, except where a person has labelled or denied the object."""
     labelled = [box for box, _ in image.boxes]

@@ -43,6 +43,13 @@ class Format(NamedFormat):
     VOC = "voc"
 
 
+class Side(StrEnum):
+    """One side of a split."""
+
+    TRAIN = "train"
+    VAL = "val"
+
+
 class Category(NamedTuple):
     id: int
     name: str
@@ -64,6 +71,7 @@ class Source:
     notices: Sequence[str] = ()  # what the user should know about the whole export
     display_range: DisplayRange | None = None  # for deep images
     click_boxes: Mapping[int, tuple[Box, ...]] = field(default_factory=dict)  # made by the rounds
+    splits: Path | None = None  # the folder in which a project remembers its images' sides
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,7 @@ class Entry:
     image: LabelledImage
     file_name: str
     size_wh: tuple[int, int]
+    side: Side | None = None  # None in a dataset without a split
 
     @property
     def stem(self) -> str:

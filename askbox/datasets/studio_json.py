@@ -26,7 +26,7 @@ from askbox.label_config.marker import (
     read_marker,
     read_notes,
 )
-from askbox.label_config.pool import Contents
+from askbox.label_config.pool import GROUP_KEY, Contents
 from askbox.label_config.task_reading import read_tasks
 from askbox.questions.boxes import BOX
 from askbox.questions.interface import Interface
@@ -112,7 +112,9 @@ def read_export_files(
         display_range = choose_display_range(files.read, sorted(read.urls))
     return Source(
         "a JSON file",
-        LoopState(classes.keys, sorted(read.urls), read.answers, Settings()),
+        LoopState(
+            classes.keys, sorted(read.urls), read.answers, Settings(), groups=read.pool.groups
+        ),
         [Category(*each) for each in checked_categories(classes)],
         read.urls,
         read.problems,
@@ -153,7 +155,10 @@ def _with_sources(tasks: list[Json], interface: Interface) -> list[Json]:
         shown = None if marker.kind.is_question else image_url(task["data"], interface.image_key)
         for part in marker.tiles or [marker]:
             if part.source_task not in markers and (address := part.address or shown):
-                sources[part.source_task] = {interface.image_key: address}
+                data = sources.setdefault(part.source_task, {})
+                data[interface.image_key] = address
+                if part.source_task == marker.source_task and GROUP_KEY in task["data"]:
+                    data[GROUP_KEY] = task["data"][GROUP_KEY]
     added = ({"id": i, "data": data, "annotations": []} for i, data in sorted(sources.items()))
     return [*tasks, *added]
 

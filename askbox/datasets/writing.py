@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,20 +12,23 @@ from typing import TYPE_CHECKING
 from askbox.core.answers import Box
 from askbox.core.boxes import LIKELY
 from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.images import content_digest, needs_rendition
+from askbox.core.images import content_digest
 from askbox.core.labels import ImageLabels, ImageState
 from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
-from askbox.datasets.folder import ExportFolder, Picture, export_folder
+from askbox.datasets.folder import ExportFolder, export_folder
 from askbox.datasets.formats import coco, voc, yolo
-from askbox.datasets.merging import filled, is_complete, merged
-from askbox.datasets.pictures import check_shape, portable
-from askbox.datasets.source import Entry, Format, LabelledImage, Source, file_stem, path_in
+from askbox.datasets.merging import filled, is_complete, is_drawn, merged
+from askbox.datasets.near_copies import thumbnail
+from askbox.datasets.picture_copies import PictureCopies
+from askbox.datasets.source import Entry, Format, LabelledImage, Side, Source, file_stem, path_in
+from askbox.datasets.split import Candidate, SplitRecord, shared_with_project
 
 if TYPE_CHECKING:
     from askbox.datasets.box_maker import BoxMaker
 
 FORMATS = {Format.COCO: coco, Format.YOLO: yolo, Format.VOC: voc}
+USUAL_VAL = {Format.YOLO: 0.2}  # its trainers demand a validation side
 SAVE_SECONDS = 20  # a killed run loses this much work at most
 NAMED_PROBLEMS = 5  # in the message of an export that wrote nothing
 
@@ -40,10 +44,13 @@ class Choices:
     fill: bool = False
     min_score: float = LIKELY
     reread: bool = True  # False makes a sync, which trusts that an address keeps its image
+    val: float | None = None  # the validation side's share; None keeps the folder's, or is usual
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_score <= 1:
             raise AskboxError("The least score must be a number from 0 to 1.")
+        if not 0 <= (self.val or 0) < 1:
+            raise AskboxError("The validation share must be from 0 to under 1, as in 0.2.")
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Exported:
     problems: dict[int, str]  # by task id
     written: int  # files
     removed: int
+    val_images: int | None = None  # of `images`; None without a split
+    withheld: int = 0  # images that the split puts on neither side
 
 
 def write_dataset(source: Source, out: Path, choices: Choices, track: Track = silently) -> Exported:
@@ -64,31 +73,66 @@ def write_dataset(source: Source, out: Path, choices: Choices, track: Track = si
     for notice in source.notices:
         project_log(None).warning("%s", notice)
     with export_folder(out, holds) as folder:
-        writer = _Writer(source, folder, choices, track)
-        entries = writer.entries()
-        left_out = (loop_state.labels.keys() | writer.doubted) - {e.image.id for e in entries}
+        split, writer = _split_for(folder, choices), _Writer(source, folder, choices, track)
+        entries = writer.entries(split)
+        kept = {entry.image.id for entry in entries} | writer.withheld
+        left_out = (loop_state.labels.keys() | writer.doubted) - kept
         follows_deletion = folder.manifest.files and not (left_out or choices.reread)
         if not entries and not follows_deletion:
-            raise NothingToExport(_why_nothing(len(left_out), writer.problems))
-        folder.manifest.made = writer.made
-        pictures = {e.image.id: folder.manifest.pictures.get(e.image.id) for e in entries}
-        folder.manifest.pictures = {image: each for image, each in pictures.items() if each}
+            raise NothingToExport(_why_nothing(len(left_out), writer))
+        folder.manifest.made, folder.manifest.split = writer.made, split
+        folder.manifest.pictures = {i: p for i, p in folder.manifest.pictures.items() if i in kept}
         digests = {picture.path: picture.digest for picture in folder.manifest.pictures.values()}
         files = {
             path: digests[path] if content is None else folder.stage(path, content)
-            for path, content in layout.files(entries, source.categories)
+            for path, content in layout.files(entries, source.categories, split is not None)
             if content is not None or path in digests
         }
         written, removed = folder.commit(
             files, yolo.caches if choices.format is Format.YOLO else None
         )
-        (out / layout.IMAGES).mkdir(exist_ok=True)
+        for side in Side if split else [None]:
+            (out / layout.image_folder(side)).mkdir(parents=True, exist_ok=True)
     boxes = Counter(provenance.value for entry in entries for _, provenance in entry.image.boxes)
-    return Exported(len(entries), dict(boxes), len(left_out), writer.problems, written, removed)
+    val_images = sum(entry.side is Side.VAL for entry in entries) if split else None
+    return Exported(
+        len(entries),
+        dict(boxes),
+        len(left_out),
+        writer.problems,
+        written,
+        removed,
+        val_images,
+        len(writer.withheld),
+    )
 
 
-def _why_nothing(left_out: int, problems: dict[int, str]) -> str:
-    named = [f"Task {task}: {why}." for task, why in list(problems.items())[:NAMED_PROBLEMS]]
+def _split_for(folder: ExportFolder, choices: Choices) -> SplitRecord | None:
+    """The folder's split, or a new one if it has none and one is wanted."""
+    if split := folder.manifest.split:
+        if choices.val not in (None, split.share):
+            raise AskboxError(
+                f"{folder.root} has a validation share of {split.share}, and its images never "
+                "change sides. Leave out --val, or choose another folder."
+            )
+        return split
+    if choices.val is not None:
+        folder.manifest.is_unsplit = not choices.val
+    share = None if folder.manifest.is_unsplit else choices.val or USUAL_VAL.get(choices.format)
+    if share and folder.manifest.files:
+        folder.check_unedited()  # an edit would be left behind, in a file that nobody reads
+        project_log(None).warning(
+            "%s gets a split. A model that was trained on it before has seen the validation side.",
+            folder.root,
+        )
+    return SplitRecord(share=share) if share else None
+
+
+def _why_nothing(left_out: int, writer: "_Writer") -> str:
+    problems = list(writer.problems.items())[:NAMED_PROBLEMS]
+    named = [f"Task {task}: {why}." for task, why in problems]
+    if writer.withheld:
+        return " ".join(["Nothing was exported, since the split withholds every image.", *named])
     if not left_out:
         return " ".join(["Nothing was exported, since no image is labelled yet.", *named])
     causes = named or ["They are only partly labelled. Add --partial to write their boxes."]
@@ -104,24 +148,78 @@ class _Writer:
         self.doubted = source.problems.keys() & source.urls.keys()  # a mark could not be read
         self.can_train = source.loop_state.can_train
         self.made: dict[str, tuple[Box, ...]] = {}
+        self.withheld: set[int] = set()
         self._stems: set[str] = set()
-        self._read: set[int] = set()
+        self.layout = FORMATS[choices.format]
+        self.copies = PictureCopies(
+            source, folder, choices.format, self.layout.IMAGES, choices.reread
+        )
 
-    def entries(self) -> list[Entry]:
-        entries, saved = [], time.monotonic()
+    def entries(self, split: SplitRecord | None) -> list[Entry]:
+        """The images to write, with their pictures staged."""
+        images = self._images()
+        sides = self._sides(images, split) if split else {}
+        self.withheld = {image for image, side in sides.items() if side is None}
+        for number in self.withheld:
+            self.copies.withhold(number)
+        entries = []
+        for image in (each for each in images if sides.get(each.id) or not split):
+            with self._skipping(image.id):
+                entries.append(self._entry(image, sides.get(image.id)))
+        self.problems = self.copies.problems | self.problems
+        return entries
+
+    def _images(self) -> list[LabelledImage]:
+        images, saved = [], time.monotonic()
         wanted = self.source.urls if self.choices.fill else self.source.loop_state.labels
         for number in self.track(sorted(wanted), "Exporting images"):
-            try:
+            with self._skipping(number):
                 if image := self._labelled(number):
-                    entries.append(
-                        self._copied(image) if self.source.images else self._named(image)
-                    )
-            except UnreadableImage as error:
-                self.problems[number] = f"image skipped: {error}"
+                    if self.source.images:
+                        self.copies.get(number)
+                    elif number not in self.source.sizes_wh:
+                        raise UnreadableImage("the file does not give its size; add --images")
+                    images.append(image)
             if time.monotonic() - saved > SAVE_SECONDS:
                 self.folder.save()
                 saved = time.monotonic()
-        return entries
+        return images
+
+    def _entry(self, image: LabelledImage, side: Side | None) -> Entry:
+        if not self.source.images:
+            return Entry(image, self._own_name(image.id), self.source.sizes_wh[image.id], side)
+        picture = self.copies.put(image.id, self.layout.image_folder(side))
+        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh, side)
+
+    def _sides(self, images: Sequence[LabelledImage], split: SplitRecord) -> dict[int, Side | None]:
+        answers = self.source.loop_state.answers
+        finished = dict.fromkeys(each.image for each in answers if not each.kind.is_question)
+        order = {image: place for place, image in enumerate(finished)}
+        oldest_first = sorted(images, key=lambda image: order.get(image.id, len(order)))
+        with shared_with_project(split, self.source.splits):
+            candidates = {}
+            for image in self.track(oldest_first, "Comparing images"):
+                with self._skipping(image.id):
+                    candidates[image.id] = self._candidate(image, split)
+            return dict(zip(candidates, split.assign(list(candidates.values())), strict=True))
+
+    def _candidate(self, image: LabelledImage, split: SplitRecord) -> Candidate:
+        key, pixels = self.source.digests.get(image.id), b""
+        if self.source.images:
+            picture = self.copies.get(image.id)
+            key = picture.source or key or picture.digest
+            placed = split.images.get(key)
+            pixels = placed.thumbnail if placed else thumbnail(self.copies.content(image.id))
+        key = key or content_digest(self.source.urls[image.id].encode())
+        group = self.source.loop_state.groups.get(image.id)
+        return Candidate(key, group, pixels, bool(image.boxes), is_drawn(image))
+
+    @contextmanager
+    def _skipping(self, image: int) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableImage as error:
+            self.problems[image] = f"image skipped: {error}"
 
     def _labelled(self, number: int) -> LabelledImage | None:
         loop_state, min_score = self.source.loop_state, self.choices.min_score
@@ -166,7 +264,7 @@ class _Writer:
     def _once(
         self, image: int, given: object, make: Callable[[], tuple[Box, ...]]
     ) -> tuple[Box, ...]:
-        shown = self._picture(image).digest  # read first, so that the model sees this version
+        shown = self.copies.get(image).digest  # read first, so that the model sees this version
         key = content_digest(repr((self._model_name, shown, given)).encode())[:24]
         earlier = self.folder.manifest.made
         if key not in earlier:
@@ -174,67 +272,16 @@ class _Writer:
         self.made[key] = earlier[key]
         return self.made[key]
 
-    def _copied(self, image: LabelledImage) -> Entry:
-        picture = self._picture(image.id)
-        return Entry(image, PurePosixPath(picture.path).name, picture.size_wh)
-
-    def _picture(self, image: int) -> Picture:
-        folder, origin = self.folder, content_digest(self.source.urls[image].encode())[:20]
-        picture, labelled = folder.manifest.pictures.get(image), self.source.digests.get(image)
-        if picture and not (picture.origin == origin and folder.holds(picture)):
-            picture = None
-        if picture and labelled and picture.source not in (None, labelled):
-            picture = None
-        is_unsure = picture and (
-            (labelled and picture.source is None)
-            or picture.display_range not in (None, self.source.display_range)
-        )
-        if picture is None or ((self.choices.reread or is_unsure) and image not in self._read):
-            self._read.add(image)
-            try:
-                picture = folder.manifest.pictures[image] = self._fetched(image, origin)
-            except UnreadableImage as error:
-                if picture is None:
-                    raise
-                self.problems[image] = f"the earlier copy of its image is kept: {error}"
-        return picture
-
-    def _fetched(self, image: int, origin: str) -> Picture:
-        assert self.source.images
-        form, url = self.choices.format, self.source.urls[image]
-        original = self.source.images.read(image)
-        if self.source.digests.get(image) not in (None, content_digest(original)):
-            raise UnreadableImage("its file has changed since it was labelled")
-        content, suffix, size_wh = portable(
-            original, form is Format.VOC, display_range=self.source.display_range
-        )
-        if form is Format.YOLO and suffix == ".jpg":
-            content = yolo.with_end_marker(content)
-        check_shape(size_wh, self.source.sizes_wh.get(image, size_wh))
-        path = f"{FORMATS[form].IMAGES}/{file_stem(image, url)}{suffix}"
-        digest = self.folder.stage(path, content)
-        return Picture(
-            origin=origin,
-            path=path,
-            digest=digest,
-            length=len(content),
-            size_wh=size_wh,
-            source=content_digest(original),
-            display_range=self.source.display_range if needs_rendition(original) else None,
-        )
-
-    def _named(self, image: LabelledImage) -> Entry:
+    def _own_name(self, image: int) -> str:
         """Without images, the labels take the names that Label Studio knows the files by."""
-        if image.id not in self.source.sizes_wh:
-            raise UnreadableImage("the file does not give its size; add --images")
-        url = self.source.urls[image.id]
+        url = self.source.urls[image]
         path = path_in(url)
         is_plain = (
             path.stem.strip(".") and path.name.isprintable() and len(path.name.encode()) < 200
         )
         name = path.name
         if not is_plain or path.stem.casefold() in self._stems:
-            name = f"{file_stem(image.id, url)}{path.suffix if is_plain else '.jpg'}"
-            self.problems[image.id] = f"written as {name}, since its name is taken or unusable"
+            name = f"{file_stem(image, url)}{path.suffix if is_plain else '.jpg'}"
+            self.problems[image] = f"written as {name}, since its name is taken or unusable"
         self._stems.add(PurePosixPath(name).stem.casefold())
-        return Entry(image, name, self.source.sizes_wh[image.id])
+        return name

@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from askbox.core.names import folded
 from askbox.label_config.marker import Marker, image_fingerprint
 from askbox.questions.results import Json
 
 NO_IMAGE = -1  # no task shows that picture any more
+GROUP_KEY = "askbox_group"  # in the data of a user's task
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ def version_of(annotation: Json) -> str:
     return f"{annotation['id']} {annotation.get('updated_at')}"
 
 
+def group_in(data: Json) -> str | None:
+    """The group that a task's data names. "Cam 1" is "cam 1", and a spreadsheet's 7.0 is "7"."""
+    name = data.get(GROUP_KEY)
+    if isinstance(name, float) and name.is_integer():
+        name = int(name)
+    text = "" if name is None else str(name).encode(errors="replace").decode()
+    return folded(text) or None
+
+
 @dataclass
 class Pool:
     """An image's id is that of the first task with its address."""
@@ -31,6 +42,7 @@ class Pool:
     contents: Contents
     urls: dict[int, str] = field(default_factory=dict)
     data: dict[int, Json] = field(default_factory=dict)  # of that task
+    groups: dict[int, str] = field(default_factory=dict)  # of the images that have one
     by_task: dict[int, int] = field(default_factory=dict)
     unstamped: dict[str, int] = field(default_factory=dict)  # the image, by annotation version
     unchecked: dict[str, tuple[int, str]] = field(default_factory=dict)  # see `had_changed`
@@ -40,6 +52,8 @@ class Pool:
         image = self.by_task[task] = self._by_fingerprint.setdefault(image_fingerprint(url), task)
         self.urls.setdefault(image, url)
         self.data.setdefault(image, data)
+        if group := group_in(data):
+            self.groups.setdefault(image, group)
 
     @cached_property
     def digests(self) -> dict[int, str]:

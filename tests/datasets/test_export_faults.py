@@ -151,13 +151,13 @@ def test_a_watch_waits_for_labels_and_follows_the_last_deletion(source, tmp_path
 
 def scan_like_ultralytics(out):
     """The labels that it would train on. It trusts its cache while paths and sizes are the same."""
-    images, labels = sorted((out / "images").glob("*.jpg")), sorted((out / "labels").iterdir())
+    images, labels = sorted(out.glob("images/train/*.jpg")), sorted(out.glob("labels/train/*"))
 
     def key():
         files = labels + images
         return hashlib.sha256(f"{sum(f.stat().st_size for f in files)}{files}".encode()).hexdigest()
 
-    cache = out / "labels.cache"
+    cache = out / "labels" / "train.cache"
     if not cache.exists() or json.loads(cache.read_text())[0] != key():
         for file in images:
             if not file.read_bytes().endswith(b"\xff\xd9"):
@@ -173,16 +173,16 @@ def test_training_and_syncing_can_take_turns(source, tmp_path):
         file.write(b"what a phone appends")
     write_dataset(source(CAT), out, choices)
     assert scan_like_ultralytics(out)[0].startswith("0 ")
-    assert np.array_equal(Image.open(out / "images" / "1-1.jpg"), Image.open(tmp_path / photo))
+    assert np.array_equal(Image.open(out / "images/train/1-1.jpg"), Image.open(tmp_path / photo))
     assert write_dataset(source(CAT), out, choices).written == 0
-    assert (out / "labels.cache").exists()
+    assert (out / "labels" / "train.cache").exists()
     write_dataset(source([shape("rectangle", "dog", tag="label")]), out, choices)
     assert scan_like_ultralytics(out)[0].startswith("1 ")
 
-    (out / "images" / "1-1.npy").write_text("its decoded copy")
+    (out / "images/train/1-1.npy").write_text("its decoded copy")
     Image.new("RGB", (200, 100)).save(tmp_path / photo)
     write_dataset(source(CAT), out, Choices(Format.YOLO))
-    assert not (out / "images" / "1-1.npy").exists()
+    assert not (out / "images/train/1-1.npy").exists()
 
 
 @pytest.mark.parametrize("form", list(Format))

@@ -110,7 +110,7 @@ def test_pycocotools_reads_coco(export, tmp_path):
 def test_supervision_reads_yolo_under_the_configs_categories(export, tmp_path):
     config = new_config(["dog", "unused", ODD]).replace('value="dog"', 'value="dog" category="7"')
     (tmp_path / "config.xml").write_text(config.replace('"label"', '"tag"'), "utf-8-sig")
-    export("--format", "YOLO", "--config", tmp_path / "config.xml")
+    export("--format", "YOLO", "--val", 0, "--config", tmp_path / "config.xml")
     paths = (str(tmp_path / "out" / name) for name in ("images", "labels", "data.yaml"))
     dataset = supervision.DetectionDataset.from_yolo(*paths)
     assert dataset.classes == [ODD, "unused", "dog"]
@@ -218,26 +218,26 @@ def test_real_exports(name, tmp_path):
 
 @pytest.mark.parametrize("form", list(Format))
 def test_a_folder_follows_its_source_and_keeps_other_files(export, tmp_path, form):
-    export("--format", form)
+    export("--format", form, "--val", 0)
     (folder,) = {path.parent for path in (tmp_path / "out").rglob("*.jpg")}
     (folder / "mine.jpg").write_text("mine")
-    assert "written: 0, removed: 0" in export("--format", form).stdout
+    assert "written: 0, removed: 0" in export("--format", form, "--val", 0).stdout
     edited = [task(2, annotation(box(ODD), box("dog")), name="/b/same name.jpg"), *TASKS[2:]]
-    export("--format", form, tasks=edited)
-    export("--format", form, tasks=edited, out="fresh")
+    export("--format", form, "--val", 0, tasks=edited)
+    export("--format", form, "--val", 0, tasks=edited, out="fresh")
     mine = {f"{folder.name}/mine.jpg": b"mine"}
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh") | mine
 
 
 def test_an_edited_file_or_another_dataset_stops_an_export(export, tmp_path):
     export("--format", "yolo")
-    (tmp_path / "out" / "labels" / "2-same_name.txt").write_text("0 0.5 0.5 1 1")
+    (tmp_path / "out" / "labels" / "val" / "2-same_name.txt").write_text("0 0.5 0.5 1 1")
     before = contents(tmp_path / "out")
     assert "was edited" in export("--format", "yolo", "--partial", command=refusal)
     assert "holds a yolo export" in export("--format", "voc", command=refusal)
     assert contents(tmp_path / "out") == before
     export("--format", "yolo", tasks=[TASKS[0]])
-    assert (tmp_path / "out" / "labels" / "2-same_name.txt").exists()
+    assert (tmp_path / "out" / "labels" / "val" / "2-same_name.txt").exists()
 
 
 def test_an_interruption_at_any_rename_leaves_a_valid_dataset(export, tmp_path, monkeypatch):
@@ -257,7 +257,8 @@ def test_an_interruption_at_any_rename_leaves_a_valid_dataset(export, tmp_path, 
                 break
             except (StopIteration, RuntimeError):
                 pass
-        assert all((out / "labels" / f"{p.stem}.txt").exists() for p in (out / "images").iterdir())
+        images = (path.relative_to(out / "images") for path in out.glob("images/*/*"))
+        assert all((out / "labels" / path.with_suffix(".txt")).exists() for path in images)
         write_dataset(source, out, choices)
         assert contents(out) == contents(tmp_path / "new")
     assert 10 < allowed < 99

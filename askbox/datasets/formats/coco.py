@@ -1,4 +1,4 @@
-"""COCO: `annotations.json` beside `images/`."""
+"""COCO: `annotations.json` beside `images/`, or a file for each side in `annotations/`."""
 
 import json
 import re
@@ -24,19 +24,19 @@ from askbox.datasets.items import (
     upright,
     validated,
 )
-from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
+from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, Side, origin
 
 IMAGES = "images"
-SPLIT_FILE = re.compile(r"instances_.+|_annotations\.coco")  # as CVAT and Roboflow name them
-Side = Annotated[FiniteFloat, Field(ge=0)]
+SPLIT_FILE = re.compile(r"instances_.+|_annotations\.coco")  # ours, CVAT's and Roboflow's
+Length = Annotated[FiniteFloat, Field(ge=0)]
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
 
 
 class Image(BaseModel):
     id: Id
     file_name: str
-    width: Side | None = None
-    height: Side | None = None
+    width: Length | None = None
+    height: Length | None = None
     state: object = None
 
     @property
@@ -149,9 +149,18 @@ def _folder(path: Path, finder: Finder, may_be_missing: bool) -> Path:
     return path.parent if is_inside else path.parent / name
 
 
-def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
+def image_folder(side: Side | None) -> str:
+    return IMAGES
+
+
+def files(
+    entries: Sequence[Entry], categories: Sequence[Category], is_split: bool = False
+) -> Files:
     yield from ((f"{IMAGES}/{entry.file_name}", None) for entry in entries)
-    yield "annotations.json", _document(entries, categories)
+    for side in Side if is_split else [None]:
+        own = [entry for entry in entries if entry.side is side]
+        name = f"annotations/instances_{side}" if side else "annotations"
+        yield f"{name}.json", _document(own, categories)
 
 
 def placed(xyxy: Xyxy) -> dict[str, object]:

@@ -12,7 +12,7 @@ from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
 from askbox.datasets.finder import ANY_TYPE, Finder, as_path, files_under
 from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file, upright
-from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
+from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, Side, origin
 
 IMAGES = "JPEGImages"
 
@@ -93,7 +93,13 @@ def _number(file: Path, parent: etree._Element, path: str, default: str = "") ->
     raise AskboxError(f"{file}, line {parent.sourceline}: {path} must be a number, not {text!r}.")
 
 
-def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
+def image_folder(side: Side | None) -> str:
+    return IMAGES
+
+
+def files(
+    entries: Sequence[Entry], categories: Sequence[Category], is_split: bool = False
+) -> Files:
     for entry in entries:
         try:
             annotation = _annotation(entry, categories)
@@ -103,8 +109,9 @@ def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
             ) from error
         yield f"Annotations/{entry.stem}.xml", annotation
         yield f"{IMAGES}/{entry.file_name}", None
-    listing = "".join(f"{entry.stem}\n" for entry in entries).encode()
-    yield from ((f"ImageSets/Main/{name}.txt", listing) for name in ("train", "trainval"))
+    lists = {side.value: [each for each in entries if each.side is side] for side in Side}
+    for name, own in {**(lists if is_split else {"train": entries}), "trainval": entries}.items():
+        yield f"ImageSets/Main/{name}.txt", "".join(f"{each.stem}\n" for each in own).encode()
 
 
 def _annotation(entry: Entry, categories: Sequence[Category]) -> bytes:

@@ -32,11 +32,11 @@ from askbox.datasets.formats.yolo_classes import (
     read_list,
 )
 from askbox.datasets.items import UNFINISHED, Dataset, Item, around, read_json, read_text, validated
-from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, origin
+from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, Side, origin
 
 IMAGES = "images"
-NOTE = (
-    "# askbox makes no split. Copy this file, and point val at images that you do not train on.\n"
+NO_SPLIT = (
+    "# There is no split. Copy this file, and point val at images that you do not train on.\n"
 )
 IMAGE_LISTS = ("train.txt", "val.txt", "valid.txt", "validation.txt", "test.txt")
 NOT_LABELS = (
@@ -228,7 +228,8 @@ def _row(line: int, words: list[str]) -> _Row:
 def caches(path: str) -> list[str]:
     """Where Ultralytics keeps its copies of a file. It does not notice a change of content."""
     is_image = path.startswith(f"{IMAGES}/")
-    return ["labels.cache", *([str(PurePosixPath(path).with_suffix(".npy"))] if is_image else [])]
+    decoded = [str(PurePosixPath(path).with_suffix(".npy"))] if is_image else []
+    return [*(f"{_folder('labels', side)}.cache" for side in (None, *Side)), *decoded]
 
 
 def with_end_marker(jpeg: bytes) -> bytes:
@@ -239,12 +240,23 @@ def with_end_marker(jpeg: bytes) -> bytes:
     return jpeg if jpeg.endswith(JPEG_END) else jpeg + JPEG_END
 
 
-def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
+def image_folder(side: Side | None) -> str:
+    return _folder(IMAGES, side)
+
+
+def _folder(kind: str, side: Side | None) -> str:
+    return f"{kind}/{side}" if side else kind
+
+
+def files(
+    entries: Sequence[Entry], categories: Sequence[Category], is_split: bool = False
+) -> Files:
     ordered = sorted(categories)  # YOLO allows no gap between ids
     numbers = [ordered.index(category) for category in categories]
     names = [category.name for category in ordered]
-    description = {"train": IMAGES, "val": IMAGES, "nc": len(names), "names": names}
-    yield "data.yaml", (NOTE + yaml.safe_dump(description, allow_unicode=True)).encode()
+    folders = {side.value: image_folder(side if is_split else None) for side in Side}
+    description = yaml.safe_dump({**folders, "nc": len(names), "names": names}, allow_unicode=True)
+    yield "data.yaml", (description if is_split else NO_SPLIT + description).encode()
     for entry in entries:
         lines = []
         for box, _ in entry.image.boxes:
@@ -252,8 +264,8 @@ def files(entries: Sequence[Entry], categories: Sequence[Category]) -> Files:
             values = (x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0
             lines.append(f"{numbers[box.label or 0]} {' '.join(f'{v:.6f}' for v in values)}\n")
         # Its labels come first, since an image without them would train as background.
-        yield f"labels/{entry.stem}.txt", "".join(lines).encode()
-        yield f"{IMAGES}/{entry.file_name}", None
+        yield f"{_folder('labels', entry.side)}/{entry.stem}.txt", "".join(lines).encode()
+        yield f"{image_folder(entry.side)}/{entry.file_name}", None
     images = {
         entry.file_name: {
             "state": entry.image.state,

@@ -47,6 +47,7 @@ def source_of(project: Project, verify: bool = False, track: Track = silently) -
         notices=notices,
         click_boxes=stored_click_boxes(project.ledger, loop_state),
         display_range=project.display_range,
+        splits=project.folder / "splits",
     )
 
 
@@ -63,6 +64,7 @@ def follow(
                 fingerprint(source.loop_state),
                 source.urls,
                 source.digests,
+                source.loop_state.groups,
                 source.click_boxes,
                 time.monotonic() // RECHECK_SECONDS,
             )

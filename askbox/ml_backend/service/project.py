@@ -287,6 +287,7 @@ class Project:
             tasks.answers,
             (self.state or State()).settings,
             skipped=tasks.skipped,
+            groups=tasks.pool.groups,
             round=round_number,
             pending=[ask for ask in pending if not tasks.is_moot(ask)],
             curve=[(r.human_seconds, r.map50) for r in measured if r.map50 is not None],
