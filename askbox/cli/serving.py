@@ -1,5 +1,6 @@
 """The commands that keep running."""
 
+import math
 import socket
 import time
 from collections.abc import Callable
@@ -16,10 +17,17 @@ from askbox.cli.console import say, track, warn
 from askbox.core.environment import Environment, home
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
+from askbox.core.videos import is_video
 from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service import folder as folders
 from askbox.ml_backend.service.adoption import connect
-from askbox.ml_backend.service.folder_search import NEW, find_link
+from askbox.ml_backend.service.folder_search import NEW, find_link, find_link_of_videos
+from askbox.ml_backend.service.video_tasks import (
+    USUAL_RATE,
+    VideoChanges,
+    empty_folder,
+    import_videos,
+)
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.links import is_link
 from askbox.ml_backend.studio.process import EVERYWHERE, HOST, local_studio
@@ -49,13 +57,24 @@ def serve(
 
 
 def up(
-    folder: Annotated[
-        Path | None, typer.Argument(help="Your images. They are read where they are.")
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FOLDER] [VIDEO]...",
+            help="A folder of images or videos, or video files. They are only read.",
+        ),
     ] = None,
     labels: Annotated[
         list[str] | None, typer.Option(help="The classes, as in cat,dog. Needed the first time.")
     ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Use generated images.")] = False,
+    fps: Annotated[
+        float | None,
+        typer.Option(
+            help="The frames to take from each second of video. 0 takes none.",
+            show_default=f"the last choice, or else {USUAL_RATE}",
+        ),
+    ] = None,
     host: Annotated[
         str, typer.Option(help="Label Studio's address. 0.0.0.0 lets invited colleagues join.")
     ] = HOST,
@@ -69,30 +88,35 @@ def up(
     ] = None,
     chosen: Annotated[
         str | None,
-        typer.Option("--project", help=f"For a moved folder: its project's number, or {NEW}."),
+        typer.Option(
+            "--project", help=f"For a moved folder or for videos: a project's number, or {NEW}."
+        ),
     ] = None,
     restore: Annotated[
         bool, typer.Option("--restore-deleted", help="Add images whose tasks were deleted again.")
     ] = False,
 ) -> None:
     """Start a local Label Studio, the backend and a project, ready to label."""
-    if sample == (folder is not None):
+    if sample == bool(paths):
         raise AskboxError(
-            "Give a folder of images, as in `askbox up photos --labels cat,dog`, or --sample."
+            "Give a folder or a video, as in `askbox up photos --labels cat,dog`, or --sample."
         )
+    if not 0 <= (fps or 0) < math.inf:
+        raise AskboxError("--fps must be a number from 0 up, as in 0.5.")
+    folder, videos = _folder_and_videos(paths or [])
     if chosen is not None and chosen != NEW and not chosen.isdecimal():
         raise AskboxError(f"--project takes a project's number or {NEW}, not {chosen!r}.")
     studio_dir = (
         (studio_dir or Path(platformdirs.user_data_dir("askbox-studio"))).expanduser().absolute()
     )
     classes = folders.class_names(",".join(labels or []))
-    if folder is None:
+    if sample:
         if classes:
             raise AskboxError("--sample has classes of its own. Leave out --labels.")
         folder, classes = studio_dir / "sample" / "images", generated.CLASSES
         if not (studio_dir / "sample" / "shapes.json").exists():
             generated.write_sample(studio_dir / "sample", "shapes", SAMPLE_IMAGES)
-    files = folders.image_files(folder)
+    files = folders.media_files(folder) if folder else []
     if not classes and not any(map(is_link, (studio_dir / "files").glob("*"))):
         raise AskboxError(folders.NO_CLASSES)
     new_config(classes)  # refuses a bad class name before the long start
@@ -114,12 +138,24 @@ def up(
         write_atomically(home() / "env", saved.encode(), private=True)
 
         studio = Studio.from_environment(environment)
-        link = find_link(studio, environment, folder, files, local.files, chosen, track)
-        place = link.resolve() if is_link(link) else folder.resolve()
-        project = folders.open_project(studio, environment, folder, link, classes)
-        if place != folder.resolve():
-            say(f"Resuming project {project.id}, whose folder was at {place}.")
-        _report(folder, folders.import_new(project, link, files, track, restore))
+        if folder:
+            link = find_link(studio, environment, folder, files, local.files, chosen, track)
+            place = link.resolve() if is_link(link) else folder.resolve()
+            project = folders.open_project(studio, environment, folder, link, classes)
+            if place != folder.resolve():
+                say(f"Resuming project {project.id}, whose folder was at {place}.")
+        else:
+            link = find_link_of_videos(studio, videos, local.files, chosen, track)
+            linked = link.resolve() if is_link(link) else empty_folder(link)
+            project = folders.open_project(
+                studio, environment, linked, link, classes, videos[0].name
+            )
+        videos += filter(is_video, files)
+        _report_videos(import_videos(project, link, videos, fps, track, restore))
+        if folder:
+            _report(folder, folders.import_new(project, link, files, track, restore))
+        if videos and not project.ledger.task_ids(project.id):
+            raise AskboxError("No frame was taken from the videos, so there is nothing to label.")
         backend_url = running.enter_context(
             running_backend(listen(HOST, 0, environment), studio, environment, loaded)
         )
@@ -136,6 +172,28 @@ def up(
         say(f"Your labels are kept in {local.folder}.")
         say("Press Ctrl-C to stop; the same command resumes.")
         _wait(local.check_running)
+
+
+def _folder_and_videos(paths: list[Path]) -> tuple[Path | None, list[Path]]:
+    """The folder, if one is named, and the video files by their absolute paths."""
+    for path in paths:
+        if not path.exists():
+            raise AskboxError(f"{path} does not exist.")
+        if not (path.is_dir() or (path.is_file() and is_video(path))):
+            raise AskboxError(f"{path} is not a folder or a video. For images, give their folder.")
+    folder, *others = [path for path in paths if path.is_dir()] or [None]
+    if others:
+        raise AskboxError("A project has one folder. Put these folders into one, and give that.")
+    return folder, [path.absolute() for path in paths if not path.is_dir()]
+
+
+def _report_videos(changes: VideoChanges) -> None:
+    for path, problem in changes.problems.items():
+        warn(f"{path}: {problem}")
+    if changes.added or changes.near_copies:
+        say(f"Took {changes.added} video frames, and left out {changes.near_copies} near-copies.")
+    if changes.deleted:
+        say(f"Left out {changes.deleted} deleted frames. --restore-deleted brings them back.")
 
 
 def _report(folder: Path, changes: folders.FolderChanges) -> None:

@@ -42,13 +42,13 @@ def test_every_labels_option_is_read_and_checked(bad, tmp_path):
 
 
 def test_no_picture_is_passed_over_in_silence(tmp_path):
-    names = ["a.AVIF", "b.tif", "c.jfif"]
-    for name in [*names, "notes.txt", "._c.jfif", "clip.mp4", *(f"{n}.HEIC" for n in range(7))]:
+    names = ["a.AVIF", "b.tif", "c.jfif", "clip.MP4"]
+    for name in [*names, "notes.txt", "._c.jfif", "song.mp3", *(f"{n}.HEIC" for n in range(7))]:
         (tmp_path / name).touch()
-    assert folder.image_files(tmp_path) == list(map(Path, names))
+    assert folder.media_files(tmp_path) == list(map(Path, names))
     assert folder.passed_over(tmp_path) == [
         "Passed over 7 .heic files: 0.HEIC, 1.HEIC, 2.HEIC, 3.HEIC, 4.HEIC and 2 more.",
-        "Passed over 1 .mp4 file: clip.mp4.",
+        "Passed over 1 .mp3 file: song.mp3.",
     ]
 
 

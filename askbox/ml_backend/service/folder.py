@@ -20,6 +20,7 @@ from askbox.core.images import (
     read_image_file,
 )
 from askbox.core.progress import Track
+from askbox.core.videos import is_video
 from askbox.datasets.finder import IMAGE_SUFFIXES
 from askbox.datasets.reading import NAMED_FILES, TEXT_SUFFIXES
 from askbox.label_config.marker import image_fingerprint, image_url, imported_digest
@@ -72,20 +73,25 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def image_files(folder: Path) -> list[Path]:
+def is_media(path: Path) -> bool:
+    return is_image(path) or is_video(path)
+
+
+def media_files(folder: Path) -> list[Path]:
+    """The folder's images and videos."""
     if not folder.is_dir():
         raise AskboxError(f"{folder} is not a folder.")
-    if not (files := list(filter(is_image, visible_files(folder)))):
-        problem = f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)})."
+    if not (files := list(filter(is_media, visible_files(folder)))):
+        problem = f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}) and no videos."
         raise AskboxError(" ".join([problem, *passed_over(folder)]))
     return files
 
 
 def passed_over(folder: Path) -> list[str]:
-    """A sentence for each type of file that is neither an image that askbox reads nor text."""
+    """A sentence for each type of file that is no text, and that askbox does not read."""
     kinds = defaultdict(list)
     for path in visible_files(folder):
-        if not is_image(path) and path.suffix.lower() not in TEXT_SUFFIXES:
+        if not is_media(path) and path.suffix.lower() not in TEXT_SUFFIXES:
             kinds[path.suffix.lower() or "other"].append(path.as_posix())
     return [f"Passed over {counted(names, f'{kind} file')}" for kind, names in kinds.items()]
 
@@ -112,9 +118,17 @@ def linked_projects(studio: Studio) -> dict[str, int]:
 
 
 def open_project(
-    studio: Studio, environment: Environment, folder: Path, link: Path, classes: Sequence[str]
+    studio: Studio,
+    environment: Environment,
+    folder: Path,
+    link: Path,
+    classes: Sequence[str],
+    name: str = "",
 ) -> Project:
-    """The link's project, made on first use. Classes that it lacks are added."""
+    """The link's project, made on first use. Classes that it lacks are added.
+
+    A new project is called by `name`, or else after the folder.
+    """
     number = linked_projects(studio).get(link.name)
     if number is None and not classes:
         raise AskboxError(NO_CLASSES)
@@ -125,14 +139,20 @@ def open_project(
             project.update(label_config=with_classes(project.fields["label_config"], added))
         return project
 
-    title = f"{folder.resolve().name[:40]} (askbox)".encode(errors="replace").decode()
+    title = f"{(name or folder.resolve().name)[:40]} (askbox)".encode(errors="replace").decode()
     created = studio.call(
         "POST", "projects/", {"title": title, "label_config": new_config(classes)}
     )
-    # Label Studio serves only files under a registered storage. We import the tasks ourselves.
-    storage = {"path": str(link), "title": STORAGE_TITLE, "use_blob_urls": True}
-    studio.call("POST", "storages/localfiles/", {"project": created["id"], **storage})
+    serve_folder(studio, created["id"], link, STORAGE_TITLE)
     return Project(studio, created["id"], environment)
+
+
+def serve_folder(studio: Studio, project_id: int, folder: Path, title: str) -> None:
+    """Label Studio serves only files under a registered storage. We import the tasks ourselves."""
+    storages = studio.call("GET", "storages/localfiles/", project=project_id)
+    if all(Path(each["path"]) != folder for each in storages):
+        storage = {"path": str(folder), "title": title, "use_blob_urls": True}
+        studio.call("POST", "storages/localfiles/", {"project": project_id, **storage})
 
 
 def check_image(folder: Path, path: Path, display_range: DisplayRange | None = None) -> bytes:
@@ -160,7 +180,7 @@ def record_of(project: Project, link: Path, paths: Collection[str]) -> FolderRec
     if record := FolderRecord.load(link, project.fields["created_at"]):
         return record
     read = project.ledger.digests()
-    digests = {path: read.get(image_fingerprint(_address(project, link, path))) for path in paths}
+    digests = {path: read.get(image_fingerprint(address_of(project, link, path))) for path in paths}
     files = {path: FileRecord(digest) for path, digest in digests.items() if digest}
     return FolderRecord(project=project.fields["created_at"], files=files)
 
@@ -172,7 +192,7 @@ def import_new(
 
     A file whose task was deleted gets none, unless `restore`.
     """
-    tasks, names = tasks_by_path(project, link), [path.as_posix() for path in files]
+    tasks, names = tasks_by_path(project, link), [f.as_posix() for f in files if is_image(f)]
     servable = [name for name in names if not NOT_UTF8.search(name)]
     record = record_of(project, link, {*tasks, *servable})
     found = scan(link, track(servable, "Reading images"), record.files)
@@ -184,7 +204,7 @@ def import_new(
     changes, key = FolderChanges(moves(before, now, tasks)), project.interface.image_key
     for old, new in track(list(changes.moved.items()), "Following moved images"):
         for task in tasks[old]:
-            data = with_value(task["data"], key, _address(project, link, new))
+            data = with_value(task["data"], key, address_of(project, link, new))
             project.studio.call("PATCH", f"tasks/{task['id']}/", {"data": data})
     taken = {changes.moved.get(name, name) for name in tasks}
     changes.missing = sorted(name for name in taken if not (link / name).exists())
@@ -194,13 +214,13 @@ def import_new(
     changes.deleted = [name for name in untasked if now.get(name) in record.deleted]
     wanted = [name for name in untasked if now.get(name) not in record.deleted]
     added = _add_tasks(project, link, wanted, changes, track)
-    if changes.skipped and not (added or taken or changes.deleted):
+    if changes.skipped and not (added or changes.deleted or project.ledger.task_ids(project.id)):
         raise AskboxError(f"None of the images in {link.resolve()} can be read.")
 
     gone = {n: record.files[n]._replace(is_missing=True) for n in taken & record.files.keys()}
     record.files = gone | {name: found[name] for name in found.keys() & {*taken, *added}}
     record.save(link)
-    addresses = {_address(project, link, name): now[name] for name in record.files.keys() & now}
+    addresses = {address_of(project, link, name): now[name] for name in record.files.keys() & now}
     project.add_digests({image_fingerprint(url): digest for url, digest in addresses.items()})
     project.sync()
     project.reread(i for i in project.unreadable() if project.tasks.urls[i] in addresses)
@@ -225,10 +245,10 @@ def _add_tasks(
         except UnreadableImage as error:
             changes.skipped[name] = str(error)
     key = project.interface.image_key
-    bodies = ({"data": {key: _address(project, link, name)}} for name in added)
+    bodies = ({"data": {key: address_of(project, link, name)}} for name in added)
     project.studio.import_tasks(project.id, bodies)
     return added
 
 
-def _address(project: Project, link: Path, path: str) -> str:
+def address_of(project: Project, link: Path, path: str) -> str:
     return project.studio.address(LOCAL_FILES + quote(f"{link.name}/{path}"))

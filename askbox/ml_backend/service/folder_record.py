@@ -3,17 +3,19 @@
 The record lies beside Label Studio's database, since it belongs with the labels.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.files import write_atomically
 from askbox.core.images import content_digest, read_image_file
+from askbox.core.videos import is_video
 
 RECORD_FORMAT = 1
 
@@ -28,15 +30,14 @@ class _Versioned(BaseModel):
     format: int = RECORD_FORMAT
 
 
-class FolderRecord(_Versioned):
+class _Record(_Versioned):
+    SUFFIX: ClassVar[str]
     project: str  # its time of creation, since numbers can repeat
-    files: dict[str, FileRecord] = {}  # those that have a task, by path in the folder
-    deleted: set[str] = set()  # the digests of files whose task someone deleted
 
     @classmethod
     def load(cls, link: Path, project: str) -> Self | None:
         """None if there is none for this project, as after askbox 0.2.0."""
-        if not (path := _path(link)).exists():
+        if not (path := cls._path(link)).exists():
             return None
         try:
             if _Versioned.model_validate_json(content := path.read_bytes()).format != RECORD_FORMAT:
@@ -49,11 +50,31 @@ class FolderRecord(_Versioned):
         return record if record.project == project else None
 
     def save(self, link: Path) -> None:
-        write_atomically(_path(link), self.model_dump_json().encode())
+        write_atomically(self._path(link), self.model_dump_json().encode())
+
+    @classmethod
+    def _path(cls, link: Path) -> Path:
+        return link.parent.parent / "folders" / f"{link.name}{cls.SUFFIX}"
 
 
-def _path(link: Path) -> Path:
-    return link.parent.parent / "folders" / f"{link.name}.json"
+class FolderRecord(_Record):
+    SUFFIX = ".json"
+    files: dict[str, FileRecord] = {}  # those that have a task, by path in the folder
+    deleted: set[str] = set()  # the digests of files whose task someone deleted
+
+
+class Video(BaseModel):
+    group: str
+    per_second: float = 0  # the highest rate at which it has been read
+    frames: dict[str, str] = {}  # their digests, by path in the folder of frames
+
+
+class VideoRecord(_Record):
+    SUFFIX = ".videos.json"
+    per_second: float | None = None  # as last chosen
+    files: dict[str, FileRecord] = {}  # by path in the folder, or by absolute path
+    videos: dict[str, Video] = {}  # by digest
+    waiting: set[str] = set()  # frames that have never had a task
 
 
 def scan(
@@ -66,12 +87,15 @@ def scan(
             status = (folder / name).stat()
             stat = status.st_size, status.st_mtime_ns, status.st_ino
             is_unchanged = name in known and known[name].stat == stat
-            found[name] = (
-                known[name]
-                if is_unchanged
-                else FileRecord(content_digest(read_image_file(folder / name)), stat)
-            )
+            found[name] = known[name] if is_unchanged else FileRecord(_digest(folder / name), stat)
     return found
+
+
+def _digest(file: Path) -> str:
+    if not is_video(file):
+        return content_digest(read_image_file(file))
+    with file.open("rb") as video:
+        return hashlib.file_digest(video, "sha256").hexdigest()
 
 
 def moves(

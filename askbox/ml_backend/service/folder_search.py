@@ -1,4 +1,4 @@
-"""Finding the project of a folder, also after the folder has been moved or renamed."""
+"""Finding the project of a folder or of videos, also after they have been moved or renamed."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from askbox.core.errors import AskboxError
 from askbox.core.logs import project_log
 from askbox.core.progress import Track
 from askbox.ml_backend.service.folder import (
-    is_image,
+    is_media,
     link_to,
     linked_projects,
     record_of,
     tasks_by_path,
     visible_files,
 )
-from askbox.ml_backend.service.folder_record import scan
+from askbox.ml_backend.service.folder_record import VideoRecord, scan
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio, StudioError
 
@@ -43,21 +43,51 @@ def find_link(
     track: Track,
 ) -> Path:
     """The link of the folder's project, or an unused one. `chosen` is a number, or NEW."""
-    links = {number: served / name for name, number in linked_projects(studio).items()}
+    links = _links(studio, served)
     own = next((n for n, link in links.items() if link.resolve() == folder.resolve()), None)
     number = own if chosen in (None, NEW) else int(chosen or 0)
     if own is not None and number != own:
         raise AskboxError(f"{folder} belongs to project {own}. Leave out --project.")
-    if number is not None and number not in links:
-        raise AskboxError(f"Project {number} was not made by `askbox up`.")
     is_unknown = number is None and chosen is None
     if is_unknown and (orphans := list(_orphans(studio, environment, links))):
         names = [path.as_posix() for path in files]
         scanned = scan(folder, track(names, "Recognising the folder"), {})
         number = recognised(orphans, {n: each.digest for n, each in scanned.items()}, folder)
+    return _link_of(number, links, link_to(folder, served))
+
+
+def find_link_of_videos(
+    studio: Studio, videos: Sequence[Path], served: Path, chosen: str | None, track: Track
+) -> Path:
+    """The link of the project that holds any of these videos, or an unused one."""
+    links = _links(studio, served)
+    number = None if chosen in (None, NEW) else int(chosen or 0)
+    if chosen is None:
+        created = {n: studio.project(n)["created_at"] for n in links}
+        records = {n: r for n in links if (r := VideoRecord.load(links[n], created[n]))}
+        known = {name: file for each in records.values() for name, file in each.files.items()}
+        found = scan(served, track(list(map(str, videos)), "Recognising videos"), known)
+        digests = {each.digest for each in found.values()}
+        holders = sorted(n for n, each in records.items() if digests & each.videos.keys())
+        if len(holders) > 1:
+            raise AskboxError(
+                f"Projects {' and '.join(map(str, holders))} hold these videos. "
+                f"Add --project {holders[0]} to resume that project, or --project {NEW}."
+            )
+        number = next(iter(holders), None)
+    return _link_of(number, links, link_to(videos[0], served))
+
+
+def _links(studio: Studio, served: Path) -> dict[int, Path]:
+    return {number: served / name for name, number in linked_projects(studio).items()}
+
+
+def _link_of(number: int | None, links: Mapping[int, Path], first: Path) -> Path:
+    """The project's link, or a new one. A project that has moved away may still have `first`."""
     if number is not None:
+        if number not in links:
+            raise AskboxError(f"Project {number} was not made by `askbox up`.")
         return links[number]
-    first = link_to(folder, served)  # which a project that has moved away may still have
     free = (first.with_name(f"{first.name}-{n}") if n else first for n in count())
     return next(link for link in free if link not in links.values())
 
@@ -99,13 +129,17 @@ def _orphans(
 
 
 def _orphan(project: Project, link: Path) -> Orphan | None:
-    """None while most of the project's images are still in its folder, under any names."""
+    """None while most of the project's files are still where they were, under any names."""
     tasks = tasks_by_path(project, link)
-    files = record_of(project, link, tasks).files
+    videos = VideoRecord.load(link, project.fields["created_at"])
+    filmed = videos.files if videos else {}
+    files = record_of(project, link, tasks).files | filmed
     gone = {path for path, each in files.items() if each.is_missing}
-    digests = {path: files[path].digest if path in files else None for path in tasks.keys() - gone}
-    names = (path.as_posix() for path in visible_files(link) if is_image(path))
-    there = scan(link, names, files) if link.is_dir() else {}
+    digests = {
+        path: files[path].digest if path in files else None for path in {*tasks, *filmed} - gone
+    }
+    names = {path.as_posix() for path in visible_files(link) if is_media(path)}
+    there = scan(link, {*names, *filmed}, files)
     contents = {each.digest for each in there.values()}
     stayed = sum(
         digest in contents if digest else path in there for path, digest in digests.items()

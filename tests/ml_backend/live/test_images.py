@@ -31,7 +31,7 @@ CAPTION = '<Text name="t" value="$caption"/></View>'
 
 def up(site, photos, chosen=None, restore=False):
     """What `askbox up` does with the folder."""
-    files, given = folder.image_files(photos), (site.studio, site.environment, photos)
+    files, given = folder.media_files(photos), (site.studio, site.environment, photos)
     link = find_link(*given, files, site.local.files, chosen, silently)
     project = folder.open_project(*given, link, ["cat"])
     site.callback(site.delete, project.id)
