@@ -2,15 +2,17 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from askbox.cli.common import ProjectId, open_project, typed_settings
-from askbox.cli.console import say, warn
+from askbox.cli.console import say, track, warn
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, as_text
+from askbox.datasets.predictions import FILE_IMAGES, MODEL_IMAGES
 from askbox.evaluation.stopping import NOISE
 from askbox.ml_backend.service import adoption
 from askbox.ml_backend.service.classes import class_questions, read_fate, settle_classes
@@ -18,6 +20,7 @@ from askbox.ml_backend.service.doctor import examine
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import read_status
+from askbox.ml_backend.service.warm_start import end_warm_start, start_warm
 
 MAX_PROBLEMS_SHOWN = 10
 
@@ -139,6 +142,46 @@ def settings(
     for name, current in in_force:
         if name in typed or not typed:
             say(f"{f'{name}={as_text(current)}':<26} {Settings.model_fields[name].description}")
+
+
+def warm(
+    project_id: ProjectId,
+    source: Annotated[
+        Path | None, typer.Argument(help="An askbox model's folder, or predictions as a COCO file.")
+    ] = None,
+    names: Annotated[
+        Path | None,
+        typer.Option(help="For a bare list of results: the COCO file of its images and classes."),
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(help="For a box to be pre-drawn.", show_default="the model's own, or 0.4"),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            help="The most images to pre-draw.",
+            show_default=f"{MODEL_IMAGES} for a model, {FILE_IMAGES} for a file",
+        ),
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="End the warm start.")] = False,
+) -> None:
+    """Pre-draw another model's boxes, until the project's own model does better."""
+    if remove == (source is not None):
+        raise AskboxError("Give a model's folder or a COCO file, or --remove.")
+    project = open_project(project_id)
+    if source is None:
+        end_warm_start(project)
+        say(f"Project {project.id} no longer has a warm start.")
+        return
+    done = start_warm(project, source, track, names, min_score, limit)
+    for note in done.notes:
+        warn(note)
+    say(f"Stored {done.boxes} boxes for {done.images} images.")
+    if done.is_queued:
+        say(f"The next tasks show them pre-drawn. Label at {project.label_stream}")
+    else:
+        say("From the next round on, tasks show them if they beat the project's own model.")
 
 
 def classes(

@@ -181,10 +181,10 @@ def _folder_and_videos(paths: list[Path]) -> tuple[Path | None, list[Path]]:
             raise AskboxError(f"{path} does not exist.")
         if not (path.is_dir() or (path.is_file() and is_video(path))):
             raise AskboxError(f"{path} is not a folder or a video. For images, give their folder.")
-    folder, *others = [path for path in paths if path.is_dir()] or [None]
-    if others:
+    named = [path for path in paths if path.is_dir()]
+    if len(named) > 1:
         raise AskboxError("A project has one folder. Put these folders into one, and give that.")
-    return folder, [path.absolute() for path in paths if not path.is_dir()]
+    return next(iter(named), None), [path.absolute() for path in paths if not path.is_dir()]
 
 
 def _report_videos(changes: VideoChanges) -> None:

@@ -69,6 +69,7 @@ class Settings(BaseModel):
     click_rule: ClickRule = _one_of("scored", ClickRule)
     proposer: NetworkUse = _one_of("auto", NetworkUse)
     segmenter: NetworkUse = _one_of("auto", NetworkUse)
+    known_classes: NetworkUse = _one_of("auto", NetworkUse)
     mirror: bool = Field(default=True, description="true or false")
     seed: int = _number(0, 0, 1_000_000, "a whole number")
 
@@ -112,6 +113,16 @@ class Settings(BaseModel):
     def strategy(self) -> str:
         """The settings that decide which tasks are wanted at all."""
         return f"{self.policy} {self.goal}"
+
+    @property
+    def may_predraw(self) -> bool:
+        """Whether the policy is one that pre-draws boxes, and so can start warm."""
+        return self.policy in ("auto", "correct", "ranked-correct")
+
+    @property
+    def uses_known_classes(self) -> bool:
+        """Whether the first tasks pre-draw the classes that the proposer knows by name."""
+        return self.may_predraw and "off" not in (self.known_classes, self.proposer)
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with every change. An AskboxError names each bad one and its range."""

@@ -27,7 +27,7 @@ class KeptFrames:
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self._files: list[Path] = []
-        self._coarse = np.empty((1, 3 * COARSE**2), np.float32)  # with room to grow
+        self._coarse: NDArray[np.float32] = np.empty((1, 3 * COARSE**2), np.float32)  # it doubles
         self._cells_of = lru_cache(2 * COMPARED)(_stored_cells)
         for file in files:
             self._remember(file)

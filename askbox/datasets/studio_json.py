@@ -146,7 +146,7 @@ def _with_sources(tasks: list[Json], interface: Interface) -> list[Json]:
     work = {i: marker for i, marker in markers.items() if marker and marker.format == TASK_FORMAT}
     theirs = {task["id"]: task for task in tasks if task["id"] not in work}
     exported_after = max((task["updated_at"] or "" for task in theirs.values()), default="")
-    sources = {}
+    sources: dict[int, Json] = {}
     for task in (each for each in tasks if each["id"] in work):
         marker, notes = work[task["id"]], read_notes(task)
         # A missing copy has been deleted only if the user's file is the newer one.

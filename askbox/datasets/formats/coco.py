@@ -75,14 +75,19 @@ class Coco(BaseModel):
 
 
 def read_coco(path: Path) -> Coco:
-    coco = validated(Coco, read_json(path), f"{path} is not a COCO file")
+    return checked_coco(read_json(path), str(path))
+
+
+def checked_coco(content: object, name: str) -> Coco:
+    """A COCO file's content. `name` stands for the file in messages."""
+    coco = validated(Coco, content, f"{name} is not a COCO file")
     images, categories = ({each.id for each in part} for part in (coco.images, coco.categories))
     if len(images) < len(coco.images) or len(categories) < len(coco.categories):
-        raise AskboxError(f"{path} gives two images, or two categories, the same id.")
+        raise AskboxError(f"{name} gives two images, or two categories, the same id.")
     for each in coco.annotations:
         if each.image_id not in images or each.category_id not in categories:
             raise AskboxError(
-                f"{path} has a box of category {each.category_id} on image {each.image_id}, "
+                f"{name} has a box of category {each.category_id} on image {each.image_id}, "
                 "but does not list both."
             )
     return coco

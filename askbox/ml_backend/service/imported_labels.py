@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -17,10 +16,10 @@ from askbox.label_config.marker import imported_digest
 from askbox.label_config.reading import AnnotationReader
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.suggestions import prediction
+from askbox.ml_backend.service.warm_boxes import predicted_boxes
 from askbox.questions.boxes import rectangle
 from askbox.questions.interface import Interface
 from askbox.questions.results import Json
-from askbox.questions.shapes import read_boxes
 
 IMPORTED_VERSION = "askbox-imported"  # the model version of imported predictions
 
@@ -185,7 +184,7 @@ class ExistingImages:
 
     def _predict(self, image: int, labels: Labels) -> bool:
         earlier = _predictions(self.project, image)
-        old = _predicted_boxes(earlier[0], self._reader) if earlier else ()
+        old = predicted_boxes(earlier[0], self._reader) if earlier else ()
         own = self._reader.labels_named(labels.note.listed, FOREVER)
         boxes = [*(box for box in old if box.label not in own), *labels.predicted]
         scores = [sorted(round(box.score, 3) for box in each) for each in (old, boxes)]
@@ -225,19 +224,8 @@ def imported_boxes(project: Project, images: Collection[int]) -> dict[int, tuple
         image: boxes
         for image in images
         for each in _predictions(project, image)
-        if (boxes := _predicted_boxes(each, reader))
+        if (boxes := predicted_boxes(each, reader))
     }
-
-
-def _predicted_boxes(stored: Json, reader: AnnotationReader) -> tuple[Box, ...]:
-    with suppress(AttributeError, KeyError, TypeError, ValueError):  # someone damaged it
-        result = reader.respelled(stored["result"], stored["updated_at"], in_work=False)
-        return tuple(
-            replace(box, score=float(shape.get("score", 1)))
-            for box, shape in read_boxes(result, reader.interface(in_work=False))
-            if box.label is not None
-        )
-    return ()
 
 
 def _predictions(project: Project, image: int) -> list[Json]:

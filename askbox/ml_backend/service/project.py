@@ -32,6 +32,7 @@ from askbox.ml_backend.service.discovery import users_project
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.service.store import StateStore
 from askbox.ml_backend.service.sync import forget_progress, sync, synced_until
+from askbox.ml_backend.service.warm_boxes import WarmBoxes
 from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.questions.interface import Interface
@@ -60,6 +61,7 @@ class Project:
         self.tasks: ProjectTasks = read_tasks([], self.interface, self.classes)
         self.revision: object = None  # changes whenever `tasks` does
         self._digests: dict[str, str] = {}
+        self._warm_boxes = WarmBoxes(studio, self.id)
         self.unshowable: set[str] = set()  # digests of reread files that need a rendition
 
     @property
@@ -288,6 +290,7 @@ class Project:
             (self.state or State()).settings,
             skipped=tasks.skipped,
             groups=tasks.pool.groups,
+            warm_boxes=self._warm_boxes.of(self.state or State(), tasks, self.ledger),
             round=round_number,
             pending=[ask for ask in pending if not tasks.is_moot(ask)],
             curve=[(r.human_seconds, r.map50) for r in measured if r.map50 is not None],

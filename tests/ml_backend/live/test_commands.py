@@ -6,6 +6,7 @@ import socket
 import stat
 
 import pytest
+from PIL import Image
 
 from askbox.core.environment import Environment
 from askbox.ml_backend.service.project import Project
@@ -15,6 +16,7 @@ from benchmarks.api_annotator import ApiAnnotator, colleague, sign_up
 from benchmarks.live_loop import free_port
 from tests.commands import askbox, refusal
 from tests.ml_backend.live.support import PATIENCE_SECONDS, backend_of, running, status
+from tests.videos import write_video
 
 
 def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, request):
@@ -49,13 +51,15 @@ def test_up_starts_stops_and_resumes(fresh_studio_dir, shapes, home, tmp_path, r
         socket.create_connection(("127.0.0.1", port))
 
     shutil.copy(shapes.files[5], photos)
-    command = ("up", photos.rename(tmp_path / "moved"), *command[2:])
+    video = write_video(tmp_path / "clip.mp4", [Image.open(shapes.files[i]) for i in (6, 6, 7)], 1)
+    command = ("up", photos.rename(tmp_path / "moved"), video, *command[2:])
     with running(*command, "--host", "localhost", until="Ctrl-C") as output:
         assert "Resuming project 1" in output
+        assert "Took 2 video frames, and left out 1 near-copies" in output
         invitation = re.search(r"Colleagues join at (\S+)", output)[1]
         assert (sign_up(invitation.partition("?")[0]), bool(sign_up(invitation))) == (None, True)
         resumed = status(project)
-        assert (resumed["images"]["boxed"], resumed["images"]["untouched"]) == (1, 4)
+        assert (resumed["images"]["boxed"], resumed["images"]["untouched"]) == (1, 6)
         assert backend_of(project)["readable_state"] == "Connected"
 
 

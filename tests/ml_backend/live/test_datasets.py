@@ -13,8 +13,10 @@ from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 import askbox as api
+from askbox.core.progress import silently
 from askbox.detector.backbones.networks import Networks
 from askbox.label_config.user_config import new_config
+from askbox.ml_backend.service.known_classes import predraw_known_classes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.web.predict import predict
@@ -30,7 +32,7 @@ def boxes_of(path):
     coco = COCO(path)
     return [
         [(coco.cats[a["category_id"]]["name"], a["bbox"]) for a in coco.imgToAnns[image]]
-        for image in sorted(coco.imgs)
+        for image in sorted(coco.imgs, key=lambda image: coco.imgs[image]["file_name"][-7:])
     ]
 
 
@@ -113,3 +115,53 @@ def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeyp
         assert item["value"]["rectanglelabels"] == [each.label]
         corner = item["value"]["x"] * 3.36, item["value"]["y"] * 2.52
         assert corner == pytest.approx(each.xyxy[:2], abs=0.1)
+
+    askbox("warm", number, project.latest_model_folder(), "--min-score", found[-1].score - 1e-4)
+    project.reload()
+    offered = project.loop_state().warm_boxes[max(project.tasks.urls)]
+    assert (project.interface.titles[offered[0].label], offered[0].xyxy[0] * 336) == (
+        found[0].label,
+        pytest.approx(found[0].xyxy[0], abs=0.1),
+    )
+
+
+def test_a_warm_start_makes_the_first_tasks_checks(site, shapes, tmp_path, monkeypatch):
+    project, listing = site.project(images=8), shapes.files[1].parents[1] / "pool.json"
+    results = [{**each, "score": 0.9} for each in json.loads(listing.read_text())["annotations"]]
+    (path := tmp_path / "results.json").write_text(json.dumps(results))
+    askbox("connect", project.id)
+    assert "Add --names" in refusal("warm", project.id, path)
+    for limit in (2, 5):  # the second replaces the first
+        done = askbox("warm", project.id, path, "--names", listing, "--limit", limit)
+    assert "for 5 images" in done.stdout and "Left out 40 listed images" in done.stderr
+    stored = site.studio.call("GET", "predictions/", project=project.id)
+    assert len(stored) == 5
+
+    person = site.annotator(project)
+    (answer,) = person.submit(person.next())
+    assert answer.accepted == len(shapes.objects[answer.image])
+
+    shutil.rmtree(project.folder)  # as on another machine
+    elsewhere = Project(site.studio, project.id, site.environment)
+    elsewhere.sync()
+    assert [len(each.boxes) > 0 for each in elsewhere.loop_state().teaching_queue()] == [
+        *[True] * 4,
+        *[False] * 3,
+    ]
+    askbox("warm", project.id, "--remove")
+    assert not site.studio.call("GET", "predictions/", project=project.id)
+    served = person.next()
+    assert not served.ask.boxes
+    person.submit(served)
+
+    # DETR does not know these shapes, so one of its names is made to stand for the first class.
+    network, number = site.networks.proposer.network, 38
+    monkeypatch.setitem(network.config.id2label, number, shapes.classes[0].upper())
+    monkeypatch.setattr("askbox.detector.known_classes.SURE", 0)
+    monkeypatch.setattr("askbox.detector.known_classes.FIRST_IMAGES", 2)
+    elsewhere.reload()
+    predraw_known_classes(elsewhere, site.networks, silently)
+    assert {box.label for box in person.next().ask.boxes} == {0}
+    askbox("settings", project.id, "proposer=off")
+    elsewhere.reload()
+    assert not elsewhere.loop_state().warm_boxes

@@ -15,16 +15,18 @@ from askbox.core.progress import silently
 from askbox.datasets.reading import read_dataset
 from askbox.ml_backend.service import folder
 from askbox.ml_backend.service.adoption import connect
-from askbox.ml_backend.service.folder_search import find_link
+from askbox.ml_backend.service.folder_search import find_link, find_link_of_videos
 from askbox.ml_backend.service.importing import import_dataset
 from askbox.ml_backend.service.publish import publish
 from askbox.ml_backend.service.queue import Queue, Version
 from askbox.ml_backend.service.renditions import shown_data
+from askbox.ml_backend.service.video_tasks import import_videos
 from askbox.ml_backend.studio.fetch import fetch_image
 from tests.commands import askbox
 from tests.core.test_depth import encoded, scene, shades
 from tests.ml_backend.live.editor import signed_in
 from tests.ml_backend.live.support import annotations, exported
+from tests.videos import write_video
 
 CAPTION = '<Text name="t" value="$caption"/></View>'
 
@@ -86,6 +88,39 @@ def test_labels_follow_a_folder_and_its_files(site, tmp_path):
         up(site, photos := photos.rename(tmp_path / "last"))
     assert len(up(site, photos, str(project.id))[0].tasks.labels) == 2
     assert up(site, shutil.copytree(photos, tmp_path / "photos"))[0].id != project.id
+
+
+def test_a_videos_frames_come_once_and_keep_their_answers(site, shapes, tmp_path):
+    def up_with_videos(per_second=None, restore=False):
+        project, _ = up(site, photos)
+        link = find_link_of_videos(
+            site.studio, [video], site.local.files, str(project.id), silently
+        )
+        videos = folder.media_files(photos)
+        return project, import_videos(project, link, videos, per_second, silently, restore)
+
+    (photos := tmp_path / "clips").mkdir()
+    pictures = [Image.open(shapes.files[image]) for image in (1, 1, 1, 2, 3, 3)]
+    video = write_video(photos / "猫 #1.mp4", pictures, rate=2)
+    (photos / "broken.mov").write_text("not a video")
+    project, changes = up_with_videos()
+    assert (changes.added, changes.near_copies) == (2, 1)
+    assert "not a video" in changes.problems[photos / "broken.mov"]
+    first, second = project.tasks.urls
+    assert project.picture(first).size == pictures[0].size
+    site.studio.call("POST", f"tasks/{first}/annotations/", {"result": []})
+    site.studio.call("DELETE", f"tasks/{second}/")
+
+    photos = photos.rename(tmp_path / "moved")
+    video = (photos / video.name).rename(photos / "renamed.mp4")
+    shutil.copy(video, photos / "copy.mp4")
+    resumed, changes = up_with_videos(per_second=2)
+    assert (resumed.id, changes.added, changes.deleted) == (project.id, 1, 1)
+    resumed, changes = up_with_videos(restore=True)
+    state = resumed.loop_state()
+    assert (changes.added, changes.near_copies, list(state.labels)) == (1, 0, [first])
+    assert (len(state.groups), len({*state.groups.values()})) == (3, 1)
+    assert len(list(photos.iterdir())) == 3
 
 
 def test_two_datasets_about_the_same_images(site, tmp_path):
