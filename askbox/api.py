@@ -23,6 +23,7 @@ from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.status import Status, read_status
 from askbox.ml_backend.service.testset.giving import give_test_set, remove_test_set
 from askbox.ml_backend.service.testset.report import TestSetReport, read_report
+from askbox.ml_backend.service.warm_start import WarmStart, end_warm_start, start_warm
 from askbox.ml_backend.studio.client import Studio
 
 StrPath = str | os.PathLike[str]
@@ -82,6 +83,21 @@ class Project:
     def remove_test_set(self) -> None:
         remove_test_set(self._project)
 
+    def warm(
+        self,
+        source: StrPath,
+        *,
+        names: StrPath | None = None,
+        min_score: float | None = None,
+        limit: int | None = None,
+    ) -> WarmStart:
+        """Pre-draws the boxes of a model's folder or a COCO file, until its own model is better."""
+        listed = Path(names) if names else None
+        return start_warm(self._project, Path(source), silently, listed, min_score, limit)
+
+    def remove_warm_start(self) -> None:
+        end_warm_start(self._project)
+
     def train(self) -> Path:
         """Runs a round now, and returns its model's folder."""
         from askbox.detector.backbones.networks import Networks
@@ -98,8 +114,9 @@ class Project:
         partial: bool = False,
         fill: bool = False,
         min_score: float = LIKELY,
+        val: float | None = None,
     ) -> Exported:
-        choices = Choices(Format.named(format), partial, fill, min_score)
+        choices = Choices(Format.named(format), partial, fill, min_score, val=val)
         return write_dataset(source_of(self._project, verify=True), Path(out), choices)
 
     def sync(
@@ -110,9 +127,10 @@ class Project:
         partial: bool = False,
         fill: bool = False,
         min_score: float = LIKELY,
+        val: float | None = None,
     ) -> Exported:
         """As `export`, but it fetches no image that the folder already holds."""
-        choices = Choices(Format.named(format), partial, fill, min_score, reread=False)
+        choices = Choices(Format.named(format), partial, fill, min_score, reread=False, val=val)
         return write_dataset(source_of(self._project), Path(out), choices)
 
     def watch(
@@ -123,10 +141,11 @@ class Project:
         partial: bool = False,
         fill: bool = False,
         min_score: float = LIKELY,
+        val: float | None = None,
         stop: threading.Event | None = None,
     ) -> Iterator[Exported]:
         """Syncs now and after every change, until `stop` is set."""
-        choices = Choices(Format.named(format), partial, fill, min_score, reread=False)
+        choices = Choices(Format.named(format), partial, fill, min_score, reread=False, val=val)
         return follow(self._project, Path(out), choices, silently, stop or threading.Event())
 
     def import_dataset(

@@ -16,6 +16,7 @@ from askbox.selectors.observation import MAX_OBSERVED
 from askbox.selectors.policies import FINISHING, policy_for
 from askbox.selectors.state import LoopState
 from askbox.selectors.switches import gain_ratio, hard_switch
+from askbox.selectors.warm_start import predrawn, with_warm_start
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def select(
     """The second half of a round: the tasks that follow the pending ones, in order."""
     if state.is_teaching:
         return state.teaching_queue()
-    return policy_for(state.settings).select(_context(state, fitted, compute_at_most, track))
+    context = _context(state, fitted, compute_at_most, track)
+    return predrawn(context, policy_for(state.settings).select(context))
 
 
 def summarise(state: LoopState, fitted: RoundResult) -> RoundSummary:
@@ -68,4 +70,6 @@ def _context(
 ) -> SelectionContext:
     state = replace(state, settings=state.settings.changed({"hard_switch": fitted.hard_switch}))
     policy = policy_for(state.settings)
-    return policy.context(state, fitted.model, fitted.stats, compute_at_most, track)
+    return with_warm_start(
+        policy.context(state, fitted.model, fitted.stats, compute_at_most, track)
+    )

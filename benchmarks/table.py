@@ -73,6 +73,9 @@ TRIALS = {
         for term in ("bal", "rep", "hard")
     },
     "no-nop": Trial("voc07", ["toa"], ASKING, settings={**PAPER, "nop": "off"}),
+    "known-classes-fast": Trial(
+        "voc07", ["auto"], Budget(0.5, 4), settings={"profile": "fast", "known_classes": "auto"}
+    ),
     "no-coco": Trial("voc07", ["auto", "correct"], SHORT, settings={"proposer": "off"}),
     "wrong": Trial("voc07", ["auto"], SHORT, wrong=0.05),
     "wrong-unchecked": Trial("voc07", ["auto"], SHORT, settings={"second_look": False}, wrong=0.05),
@@ -106,7 +109,8 @@ def run(name: str, options: argparse.Namespace) -> None:
         split.part(shuffled(split.files)[:count])
         for split, count in zip(splits, options.part, strict=True)
     )
-    settings = Settings().changed({"profile": "hq", **trial.settings})  # the papers' prices
+    # The papers' prices. What DETR knows by name is reported apart, in a trial of its own.
+    settings = Settings().changed({"profile": "hq", "known_classes": "off", **trial.settings})
     pretrained, cache = networks(Environment.load()), feature_folder()
     experiment = Experiment(folder, pool, test, settings, trial.wrong, pretrained, cache)
     experiment.check_folder()

@@ -38,6 +38,7 @@ for command in (
     projects.status,
     projects.settings,
     projects.classes,
+    projects.warm,
     projects.doctor,
     training.train,
     datasets.export,

@@ -44,6 +44,9 @@ def simulate(
     ] = None,
     wrong: Annotated[float, typer.Option(help="The share of wrong answers, as in 0.05.")] = 0,
     only: Annotated[str | None, typer.Option(help="Keep just this class.")] = None,
+    warm: Annotated[
+        Path | None, typer.Option(help="Start warm from a model's folder or a COCO file.")
+    ] = None,
     hold_out: Annotated[
         bool, typer.Option("--hold-out", help="For tuning: score on a quarter of the pool.")
     ] = False,
@@ -61,10 +64,11 @@ def simulate(
     from askbox.simulation.experiment import FULL, Experiment, read_runs
     from askbox.simulation.report import write_report
     from askbox.simulation.runner import Budget
+    from askbox.simulation.warm_start import pool_predictions
 
     earlier = read_runs(out)
-    if earlier and "profile" not in settings.model_fields_set:
-        settings = settings.changed({"profile": earlier[0].conditions.settings.profile})
+    for name in {"profile", "known_classes"} - settings.model_fields_set if earlier else ():
+        settings = settings.changed({name: getattr(earlier[0].conditions.settings, name)})
     if rounds is None:
         rounds = next((run.budget.rounds for run in earlier if run.budget), None)
     if rounds and "round_minutes" in typed:
@@ -75,7 +79,11 @@ def simulate(
     for split in (pool, test):
         split.check_files(track)
     pretrained = networks(Environment.load())
-    experiment = Experiment(out, pool, test, settings, wrong, pretrained, feature_folder())
+    found = pool_predictions(warm, pool, track) if warm else None
+    for note in found.notes if found else ():
+        warn(note)
+    boxes = found.boxes if found else {}
+    experiment = Experiment(out, pool, test, settings, wrong, pretrained, feature_folder(), boxes)
     experiment.check_folder()
     for seed in range(seeds):
         for name in policies:

@@ -28,6 +28,7 @@ class State(BaseModel, frozen=True):
     copied_fields: dict[str, Any] = {}  # of the user's project, as last given to the work project
     owner: str = ""  # the backend that runs the project
     display_range: DisplayRange | None = None  # chosen when the first deep image is read
+    warm_start: str | None = None  # the version of the user's project's predictions to pre-draw
 
     @property
     def settings(self) -> Settings:

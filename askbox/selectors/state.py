@@ -1,10 +1,10 @@
 """The input of a round: the labels, the open tasks and the human time so far."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from askbox.core.answers import Answer, Ask, Kind
+from askbox.core.answers import Answer, Ask, Box, Kind
 from askbox.core.costs import PROFILES, Costs
 from askbox.core.labels import ProjectLabels
 from askbox.core.sampling import shuffled
@@ -21,6 +21,7 @@ class LoopState(ProjectLabels):
     pending: Sequence[Ask] = ()  # questions and follow-up box tasks that await an answer
     curve: Sequence[tuple[float, float]] = ()  # (human seconds, validation mAP) of earlier rounds
     overruled: Sequence[Answer] = ()  # by another annotator's; their time counts all the same
+    warm_boxes: Mapping[int, tuple[Box, ...]] = field(default_factory=dict)  # another model's
 
     @cached_property
     def seconds(self) -> float:
@@ -64,6 +65,8 @@ class LoopState(ProjectLabels):
         return boxed < self.settings.teach_objects and bool(left)
 
     def teaching_queue(self, length: int = TEACHING_QUEUE) -> list[Ask]:
-        """Box tasks on random images."""
+        """Box tasks on random images. While teaching, those with a warm start's boxes lead."""
         images = shuffled(set(self.incomplete) - self.skipped_images, self.settings.seed)
-        return [Ask(Kind.BOXES, image) for image in images[:length]]
+        warm = self.warm_boxes if self.is_teaching else {}
+        images.sort(key=lambda image: image not in warm)
+        return [Ask(Kind.BOXES, image, warm.get(image, ())) for image in images[:length]]

@@ -1,14 +1,14 @@
 """A folder of simulated runs. Each is saved after every round, and resumes from there."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from askbox.core.answers import Ask, Kind
+from askbox.core.answers import Ask, Box, Kind
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
 from askbox.core.images import choose_display_range, content_digest
@@ -25,6 +25,7 @@ from askbox.simulation.compute import ComputeLedger, MeteredStore
 from askbox.simulation.dataset import Split, SplitImages
 from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import Result
+from askbox.simulation.warm_start import started_warm
 
 RUN_FORMAT = 2  # in format 1, every budget has a number of rounds, and no computing is counted
 FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
@@ -41,6 +42,7 @@ class Conditions(BaseModel):
     networks: tuple[str, str]
     settings: Settings
     wrong: float
+    warm: str | None = None  # a digest of the warm start's boxes
 
 
 class Run(BaseModel):
@@ -62,6 +64,7 @@ class Experiment:
     wrong: float  # the share of wrong answers
     networks: Networks
     cache: Path
+    warm: Mapping[int, tuple[Box, ...]] = field(default_factory=dict)  # a warm start's boxes
 
     @property
     def conditions(self) -> Conditions:
@@ -71,6 +74,7 @@ class Experiment:
             networks=self.networks.names,
             settings=self.settings,
             wrong=self.wrong,
+            warm=content_digest(repr(self.warm).encode()) if self.warm else None,
         )
 
     def check_folder(self) -> None:
@@ -100,6 +104,9 @@ class Experiment:
                     f"{path.parent} was run with other --hours or --rounds. "
                     "Delete it, or choose another --out folder."
                 )
+            if run.stage and run is fresh and policy != FULL:
+                start = started_warm(run.stage.state, self.warm, self.pool, self.networks, track)
+                run.stage = Stage(start, start.teaching_queue())
             images = SplitImages(self.pool, self.test)
             while run.stage:
                 run.format, run.steps = RUN_FORMAT, run.steps + 1
@@ -177,4 +184,6 @@ def _read_run(path: Path) -> Run:
         raise AskboxError(f"{path} is damaged. Delete its folder to run it again.") from error
     if run.format > RUN_FORMAT:
         raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
+    if "known_classes" not in (settings := run.conditions.settings).model_fields_set:
+        run.conditions.settings = settings.changed({"known_classes": "off"})  # it had none then
     return run

@@ -11,6 +11,7 @@ from askbox.ml_backend.service import metrics, schedule
 from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.cleanup import clean_up
 from askbox.ml_backend.service.copying import copy_answers
+from askbox.ml_backend.service.known_classes import predraw_known_classes
 from askbox.ml_backend.service.ownership import Ownership
 from askbox.ml_backend.service.prefetch import Prefetcher
 from askbox.ml_backend.service.project import Project
@@ -77,6 +78,7 @@ class ProjectReconciler:
             close_moot_tasks(project)
             if needs_repair(project):
                 repair(project)
+            predraw_known_classes(project, self.dispatcher.here.networks, self._track)
             if self._wants_round(self._notice(project.loop_state())):
                 self._train()
         is_scoring = not self.stopping.is_set() and self.test_scorer.step(self._track)
