@@ -1,4 +1,4 @@
-"""The two kinds of job. Each holds all that it needs, and running one twice does no harm."""
+"""The kinds of job. Each holds all that it needs, and running one twice does no harm."""
 
 import time
 
@@ -12,14 +12,16 @@ from askbox.core.progress import Track
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.head_learner import HeadLearner
+from askbox.evaluation.diagnosis import Diagnosis, diagnose
 from askbox.evaluation.stats import ValidationStats
 from askbox.evaluation.summary import RoundSummary
 from askbox.loop import fit, select, summarise
+from askbox.ml_backend.jobs.search import Scan, Scanned, scan
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.selectors.state import LoopState
 
-JOB_FORMAT = 2
+JOB_FORMAT = 3
 
 
 class Extraction(BaseModel):
@@ -41,7 +43,7 @@ class Job(BaseModel):
     urls: dict[int, str]
     digests: dict[str, str] = {}
     display_range: DisplayRange | None = None
-    work: Extraction | Round
+    work: Extraction | Round | Scan
 
 
 class Trained(BaseModel):
@@ -53,6 +55,7 @@ class Trained(BaseModel):
     stats: ValidationStats
     hard_switch: bool
     summary: RoundSummary
+    diagnosis: Diagnosis
 
 
 class Outcome(BaseModel):
@@ -60,6 +63,7 @@ class Outcome(BaseModel):
     unreadable: dict[int, str] = {}
     extracted: list[int] = []
     trained: Trained | None = None
+    scanned: Scanned | None = None
     error: str | None = None  # from a worker; a job that runs here raises
 
 
@@ -78,6 +82,8 @@ class Executor:
         store = FeatureStore(feature_folder(), self.networks, images, job.display_range)
         if isinstance(job.work, Round):
             outcome = _round(job.work, store, track)
+        elif isinstance(job.work, Scan):
+            outcome = Outcome(scanned=scan(job.work, store))
         else:
             outcome = _extract(job.work, list(job.urls), store)
         outcome.digests = images.found
@@ -100,8 +106,12 @@ def _extract(work: Extraction, images: list[int], store: FeatureStore) -> Outcom
 def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
     state = work.loop_state
     fitted = fit(state, HeadLearner(store), track)
+    asks = select(state, fitted, track, work.compute_at_most)
+    diagnosis = diagnose(state, fitted.model, fitted.stats.thresholds, asks, track)
+    digests = {i: digest for i in diagnosis.pictured if (digest := store.images.digest(i))}
     trained = Trained(
-        asks=select(state, fitted, track, work.compute_at_most),
+        diagnosis=diagnosis.model_copy(update={"digests": digests}),
+        asks=asks,
         click_boxes=dict(fitted.model.click_boxes),
         files=fitted.model.files(work.categories),
         stats=fitted.stats,

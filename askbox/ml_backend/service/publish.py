@@ -20,6 +20,7 @@ from askbox.ml_backend.service.queue import (
     latest_version,
     published_versions,
 )
+from askbox.ml_backend.service.searches import question_key, requested_questions
 from askbox.questions.grid import in_grids
 from askbox.questions.kinds import prediction_result
 from askbox.questions.results import Json
@@ -58,14 +59,18 @@ def needs_repair(project: Project) -> bool:
     )
 
 
-def repair(project: Project) -> None:
-    """Publishes what is left of the queue again, with random images where no model can rank."""
+def repair(project: Project, questions: Sequence[Ask] = ()) -> None:
+    """Publishes what is left of the queue again, with random images where no model can rank.
+
+    Any `questions` join it.
+    """
     latest, remaining = latest_version(project), Queue.of(project).remaining(project)
     left = [ask for task, ask in remaining.items() if task not in project.tasks.pending]
     left += _random_images(project, list(remaining.values()))
     if not left and not project.tasks.pending:
         left = project.loop_state().teaching_queue(RANDOM_IMAGES)
-    publish(project, left, Version(latest.round, latest.revision + 1) if latest else Version(0))
+    version = Version(latest.round, latest.revision + 1) if latest else Version(0)
+    publish(project, [*questions, *left], version)
 
 
 def _random_images(project: Project, queued: Sequence[Ask]) -> list[Ask]:
@@ -87,6 +92,7 @@ def publish(
 ) -> None:
     """The unanswered questions and follow-ups stay at the head of the queue, and `asks` follow.
 
+    What a search has found goes before all of them.
     `labelled` are the images that were complete when the asks were chosen. Only those come back.
     """
     close_moot_tasks(project)
@@ -118,6 +124,9 @@ def publish(
         *((tasks.first_passes.get(a.image) if is_first_pass(a) else None, a) for a in asks),
         *((number, task.ask) for number, task in tasks.open.items() if task.is_touched),
     ]
+    if requested := requested_questions(project):
+        keys = project.classes.keys
+        order.sort(key=lambda e: requested.isdisjoint(question_key(p, keys) for p in e[1].parts))
 
     bare = {
         rank: ask

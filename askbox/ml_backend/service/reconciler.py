@@ -1,4 +1,4 @@
-"""Keeping one project going: a working queue, rounds when they are due, and features between."""
+"""Keeping one project going: a working queue, rounds when they are due, and other work between."""
 
 import threading
 import time
@@ -18,14 +18,17 @@ from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import close_moot_tasks, needs_repair, repair
 from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.rounds import train_and_publish
+from askbox.ml_backend.service.searching import queue_findings, search_pool
 from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.status import report_activity
 from askbox.ml_backend.service.testset.scorer import Scorer
+from askbox.ml_backend.service.thumbnails import draw_thumbnails
 from askbox.ml_backend.service.work_project import follow_fields
 from askbox.selectors.observation import FIRST_OBSERVED
 from askbox.selectors.state import LoopState
 
 COPIES_AT_ONCE = 50  # images copied to the user's project between two looks at the answers
+DRAWING_SECONDS = 3  # for the dashboard's pictures, likewise
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300  # after a round has failed
 
 T = TypeVar("T")
@@ -53,7 +56,7 @@ class ProjectReconciler:
         self._copied_revision: object = None  # the latest that left nothing to copy
 
     def step(self) -> bool:
-        """Returns whether features are still missing. Raises Timeout while a command is at work."""
+        """Returns whether more work is waiting. Raises Timeout while a command is at work."""
         project = self.project
         with project.lock("queue").acquire(blocking=False):
             project.reload()
@@ -79,13 +82,21 @@ class ProjectReconciler:
             if needs_repair(project):
                 repair(project)
             predraw_known_classes(project, self.dispatcher.here.networks, self._track)
+            queue_findings(project)
             if self._wants_round(self._notice(project.loop_state())):
                 self._train()
         is_scoring = not self.stopping.is_set() and self.test_scorer.step(self._track)
-        waiting = 0 if self.stopping.is_set() else self.prefetcher.step(self._track)
-        activity = f"Computing features ({waiting} to go)" if waiting else "Waiting for answers"
-        report_activity(project, activity)
-        return waiting > 0 or is_copying or is_scoring
+        activity = None if self.stopping.is_set() else self._work_between_rounds()
+        report_activity(project, activity or "Waiting for answers")
+        return activity is not None or is_copying or is_scoring
+
+    def _work_between_rounds(self) -> str | None:
+        """Gives a few seconds to each kind of work. Returns what is still going on, if anything."""
+        is_drawing = draw_thumbnails(self.project, self._track, DRAWING_SECONDS)
+        searching = search_pool(self.project, self.dispatcher, self._track)
+        waiting = self.prefetcher.step(self._track)
+        computing = f"Computing features ({waiting} to go)" if waiting else None
+        return searching or computing or ("Drawing pictures" if is_drawing else None)
 
     def _copy_answers(self) -> bool:
         """Returns whether more may be waiting."""

@@ -14,6 +14,7 @@ from askbox.ml_backend.jobs.kinds import Executor, Job, Round
 from askbox.ml_backend.service.cleanup import clean_up
 from askbox.ml_backend.service.click_boxes import store_click_boxes
 from askbox.ml_backend.service.copying import copy_answers
+from askbox.ml_backend.service.diagnoses import store_diagnosis
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.publish import close_moot_tasks, publish
@@ -82,6 +83,7 @@ def train_and_publish(
         return train_and_publish(project, dispatcher, track, compute_at_most)
     store_click_boxes(project.ledger, loop_state, trained.click_boxes)
     save_model(trained.files, project.model_folder(loop_state.round))
+    store_diagnosis(project, trained.diagnosis, loop_state.round)
     if trained.hard_switch and not loop_state.settings.hard_switch:
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))
         project.log.info("the hard switch fired, so box tasks replace click tasks")

@@ -4,7 +4,7 @@ import hmac
 import time
 from typing import Any
 
-from flask import Flask, Response, abort, g, jsonify, request
+from flask import Flask, Response, abort, g, jsonify, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException
@@ -14,10 +14,12 @@ from askbox.label_config.interface import parse, read_interface
 from askbox.ml_backend.service.metrics import REQUESTS
 from askbox.ml_backend.service.supervisor import Supervisor
 from askbox.ml_backend.studio.client import LOOPBACK_NAMES
+from askbox.ml_backend.web.dashboard.errors import error_page, is_for_dashboard
 from askbox.ml_backend.web.dashboard.pages import dashboard
 from askbox.ml_backend.web.predict import results
 
 MAX_REQUEST_BYTES = 64_000_000
+FAILED = "askbox could not make this page. The backend's log has the cause."
 
 
 def create_app(supervisor: Supervisor, password: str | None = None) -> Flask:
@@ -44,14 +46,24 @@ def create_app(supervisor: Supervisor, password: str | None = None) -> Flask:
             or hmac.compare_digest(given.encode(), password.encode())
         ):
             return None
-        return Response("Wrong password.", 401, {"WWW-Authenticate": 'Basic realm="askbox"'})
+        refusal = (
+            error_page(401, "Sign in with any name, and ASKBOX_BACKEND_PASSWORD as the password.")
+            if is_for_dashboard()
+            else Response("Wrong password.", 401)
+        )
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="askbox"'
+        return refusal
 
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> ResponseReturnValue:
+        if is_for_dashboard():
+            return error_page(error.code or 500, FAILED if error.code == 500 else error.description)
         return {"error": error.description}, error.code or 500
 
     @app.errorhandler(AskboxError)
     def refuse(error: AskboxError) -> ResponseReturnValue:
+        if is_for_dashboard():
+            return error_page(400, str(error))
         # Label Studio shows an admin the status line, and never the body.
         response = jsonify(error=str(error))
         response.status = f"400 {str(error).encode('unicode_escape').decode()[:200]}"
@@ -60,6 +72,10 @@ def create_app(supervisor: Supervisor, password: str | None = None) -> Flask:
     app.register_blueprint(dashboard(supervisor))
 
     @app.get("/")
+    def root() -> ResponseReturnValue:
+        is_browser = "text/html" in request.accept_mimetypes.values()
+        return redirect(url_for("dashboard.index")) if is_browser else health()
+
     @app.get("/health")
     def health() -> ResponseReturnValue:
         return {"status": "UP", "model_class": "askbox"}

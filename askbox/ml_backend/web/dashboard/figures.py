@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mean, median
@@ -14,16 +14,6 @@ from askbox.evaluation.stopping import NOISE
 from askbox.label_config.tasks import Submission
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.selectors.state import LoopState
-
-
-@dataclass(frozen=True)
-class ClassRow:
-    title: str
-    ap50: float | None
-    drawn: int
-    clicked: int
-    confirmed: int
-    denied: int
 
 
 @dataclass(frozen=True)
@@ -43,20 +33,6 @@ class Saving:
     objects: int
     by_hand: float  # hours
     spent: float  # hours; an answer without a timing counts at the same prices
-
-
-def class_rows(
-    loop_state: LoopState, titles: Sequence[str], ap50: Mapping[str, float]
-) -> list[ClassRow]:
-    known = loop_state.labels.values()
-    counts = [
-        Counter(item.label for each in known for item in getattr(each, field) or ())
-        for field in ("by_hand", "clicks", "confirmed", "denied")
-    ]
-    return [
-        ClassRow(title, ap50.get(name), *(count[label] for count in counts))
-        for label, (name, title) in enumerate(zip(loop_state.classes, titles, strict=True))
-    ]
 
 
 def annotator_rows(

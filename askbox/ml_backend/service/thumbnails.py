@@ -1,0 +1,132 @@
+"""The dashboard's pictures. They are drawn between rounds, so a page only has to send files."""
+
+import io
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from askbox.core.answers import Box, Xyxy
+from askbox.core.boxes import in_pixels
+from askbox.core.errors import UnreadableImage
+from askbox.core.files import write_atomically
+from askbox.core.images import content_digest, decode
+from askbox.core.progress import Track
+from askbox.ml_backend.service.diagnoses import stored_diagnosis
+from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.searches import stored_searches
+
+THUMBNAIL_FORMAT = 1  # part of each file's name
+CROP_WH, WHOLE_WH = (320, 240), (800, 800)  # pixels
+CONTEXT = 2.0  # a crop spans this many box sides, where the image allows
+MAX_ENLARGEMENT = 5
+MARGIN = 5  # pixels, so that the outline of a box at the image's edge shows
+GROUND, TRUTH_COLOUR, FOUND_COLOUR = "#20242c", "#19c8ff", "#ff9500"  # as in dashboard.css
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A crop around a person's box, a model's box or both. With neither, the whole image."""
+
+    image: int
+    digest: str  # of the image's file
+    truth: Xyxy | None = None
+    found: Xyxy | None = None
+
+    @classmethod
+    def of(cls, image: int, digest: str, truth: Box | None, found: Box | None) -> "Thumbnail":
+        return cls(image, digest, truth.xyxy if truth else None, found.xyxy if found else None)
+
+    @property
+    def name(self) -> str:
+        content = THUMBNAIL_FORMAT, self.digest, self.truth, self.found
+        return f"{content_digest(repr(content).encode())[:32]}.webp"
+
+    def drawn_from(self, picture: Image.Image) -> Image.Image:
+        outlines = [(self.truth, TRUTH_COLOUR), (self.found, FOUND_COLOUR)]
+        if boxes := [(in_pixels(xyxy, picture.size), colour) for xyxy, colour in outlines if xyxy]:
+            return _crop(picture, boxes)
+        whole = picture.copy()
+        whole.thumbnail(WHOLE_WH)
+        return whole
+
+
+def thumbnail_folder(project: Project) -> Path:
+    return project.folder / "thumbnails"
+
+
+def draw_thumbnails(project: Project, track: Track, seconds: float = math.inf) -> bool:
+    """Draws the missing ones and deletes those that no page shows. Returns whether any are left.
+
+    One whose image cannot be read, or has changed, becomes an empty file.
+    """
+    folder, deadline = thumbnail_folder(project), time.monotonic() + seconds
+    wanted = {each.name: each for each in _shown(project) if each.image in project.tasks.urls}
+    present = {path.name for path in folder.glob("*.webp")}
+    for name in present - wanted.keys():
+        (folder / name).unlink(missing_ok=True)
+    missing = defaultdict(list)
+    for name, each in wanted.items():
+        if name not in present:
+            missing[each.image, each.digest].append(each)
+    images = replace(project.images, remember=lambda _: None)  # a picture must not change answers
+    for image, digest in track(list(missing), "Drawing pictures"):
+        if time.monotonic() > deadline:
+            return True
+        picture = None
+        with suppress(UnreadableImage):
+            if content_digest(content := images.read(image)) == digest:
+                picture = decode(content, to_8_bits=project.display_range)
+        for each in missing[image, digest]:
+            webp = io.BytesIO()
+            if picture:
+                each.drawn_from(picture).save(webp, "WEBP", quality=80, method=1)
+            write_atomically(folder / each.name, webp.getvalue(), private=True)
+    return False
+
+
+def _shown(project: Project) -> Iterator[Thumbnail]:
+    for search in stored_searches(project):
+        yield from (Thumbnail(e.image, e.digest, truth=e.xyxy) for e in search.examples[:1])
+        yield from (Thumbnail(e.image, e.digest, found=e.xyxy) for e in search.asked)
+    if (diagnosis := stored_diagnosis(project)) is None:
+        return
+    boxes = [
+        *((image, None, None) for image in diagnosis.samples),
+        *((case.image, case.comparison.truth, case.comparison.found) for case in diagnosis.cases),
+        *((image, None, box) for _, image, box in diagnosis.refusals),
+        *((image, box, None) for image, box in diagnosis.examples),
+    ]
+    for image, truth, found in boxes:
+        if image in diagnosis.digests:
+            yield Thumbnail.of(image, diagnosis.digests[image], truth, found)
+
+
+def _crop(picture: Image.Image, boxes: list[tuple[Xyxy, str]]) -> Image.Image:
+    """The boxes, in pixels, outlined in their colours and enlarged with their surroundings."""
+    left, top, right, bottom = zip(*(xyxy for xyxy, _ in boxes), strict=True)
+    x0, y0, x1, y1 = min(left), min(top), max(right), max(bottom)
+    room_w, room_h = (side - 2 * MARGIN for side in CROP_WH)
+    wide = max(CONTEXT * max(x1 - x0, (y1 - y0) * room_w / room_h), room_w / MAX_ENLARGEMENT)
+    width, height = min(wide, picture.width), min(wide * room_h / room_w, picture.height)
+    x = min(max((x0 + x1 - width) / 2, 0), picture.width - width)
+    y = min(max((y0 + y1 - height) / 2, 0), picture.height - height)
+    scale = min(room_w / width, room_h / height)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    region = x, y, min(x + width, picture.width), min(y + height, picture.height)
+    dx, dy = (CROP_WH[0] - size[0]) // 2, (CROP_WH[1] - size[1]) // 2
+    crop = Image.new("RGB", CROP_WH, GROUND)
+    crop.paste(picture.resize(size, Image.Resampling.BICUBIC, region), (dx, dy))
+    pen = ImageDraw.Draw(crop)
+    # The first box is drawn a little outside the second, so that both show where they coincide.
+    for grow, ((a, b, c, d), colour) in zip((4, 1), boxes, strict=False):
+        a, c = (dx + (value - x) * scale for value in (a, c))
+        b, d = (dy + (value - y) * scale for value in (b, d))
+        pen.rectangle((a - grow - 1, b - grow - 1, c + grow + 1, d + grow + 1), outline="black")
+        pen.rectangle((a - grow, b - grow, c + grow, d + grow), outline=colour, width=3)
+    return crop
