@@ -72,7 +72,8 @@ def diagnose(
     track: Track,
 ) -> Diagnosis:
     """`model` is calibrated, and `asks` is the queue that it chose. No features are computed."""
-    truth = {image: model.labels[image].drawn or () for image in list(model.folds)[-MAX_CHECKED:]}
+    held_out = [image for image in model.labels if image in model.folds]
+    truth = {image: model.labels[image].drawn or () for image in held_out[-MAX_CHECKED:]}
     guesses, cases = {}, []
     for image in track(shuffled(truth), "Finding mistakes"):
         found, unknown = model.detect_out_of_fold(image), model.labels[image].unknown

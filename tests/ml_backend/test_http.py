@@ -160,3 +160,34 @@ def test_only_loopback_names_or_the_password_get_in():
     assert {client("pw").get(path).status_code for path in ("/dashboard/", "/metrics")} == {401}
     assert client("pw").post("/webhook", json={}, auth=("askbox", "no")).status_code == 401
     assert client("pw").post("/webhook", json={}, auth=("askbox", "pw")).status_code == 201
+
+
+def test_the_dashboard_answers_errors_with_pages_and_the_protocol_with_json():
+    refusals = {
+        404: client().get("/dashboard/7/mistakes"),
+        405: client().delete("/dashboard/7"),
+        403: client().post("/dashboard/7/searches", data={"key": "cat"}),
+        400: client().get("/dashboard/7/pictures/a.webp", headers={"Host": "example.com"}),
+        401: client("pw").get("/dashboard/7/pictures/a.webp"),
+    }
+    for code, response in refusals.items():
+        assert (response.status_code, response.mimetype) == (code, "text/html")
+        assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+    assert "askbox connect 7" in refusals[404].text
+    assert refusals[401].www_authenticate.type == "basic"
+    assert client("pw").post("/dashboard/7/searches").status_code == 401
+    assert client().get("/dashboard/nothing/here").mimetype == "text/html"
+    assert list(client().get("/dashboards").json) == ["error"]
+
+
+def test_a_fault_in_the_dashboard_is_a_page_without_details():
+    supervisor = Supervisor(None, Environment(), None)
+    supervisor.reconcilers[3] = SimpleNamespace(project=None)
+    response = create_app(supervisor).test_client().get("/dashboard/")
+    assert (response.status_code, response.mimetype) == (500, "text/html")
+    assert "NoneType" not in response.text
+
+
+def test_a_browser_is_led_to_the_dashboard():
+    assert client().get("/", headers={"Accept": "text/html,*/*"}).location == "/dashboard/"
+    assert client().get("/", headers={"Accept": "*/*"}).json["status"] == "UP"

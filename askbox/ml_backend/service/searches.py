@@ -44,6 +44,10 @@ class Sighting(BaseModel):
     task: int | None = None  # the work task that asks about it
     reply: Reply = Reply.WAITING
 
+    @property
+    def box(self) -> Box:
+        return Box(self.xyxy, None, self.score)
+
 
 class Search(BaseModel):
     number: int

@@ -9,8 +9,6 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from askbox.core.answers import Ask, Box, Kind
-from askbox.core.boxes import corners, iou
-from askbox.core.labels import SAME_OBJECT_IOU
 from askbox.core.progress import Track
 from askbox.label_config.marker import image_fingerprint
 from askbox.ml_backend.jobs.dispatch import Dispatcher
@@ -30,7 +28,7 @@ from askbox.ml_backend.service.searches import (
     question_key,
     stored_searches,
 )
-from askbox.selectors.observation import asked_boxes
+from askbox.selectors.lookalikes import is_unsettled, repeats_last, settled_boxes
 
 JOB_IMAGES, JOB_SECONDS = 500, 6  # the backend looks at the answers between two jobs
 QUESTIONS = 24  # that are queued when the whole pool has been searched
@@ -85,12 +83,12 @@ def search_pool(project: Project, dispatcher: Dispatcher, track: Track) -> str |
         project.report_unreadable(outcome.scanned.unreadable)
         results.append(outcome.scanned)
 
-    asked = asked_boxes(state)
+    settled = {number: settled_boxes(state, query.label) for number, query in queries.items()}
     with editing_searches(project) as stored:
         for search in (s for s in stored if s.number in searched and s.stage is Stage.SEARCHING):
             done = searched[search.number]
             for result in results:
-                _take_result(project, search, result, done, asked)
+                _take_result(project, search, result, done, settled[search.number])
                 done.update(result.images)
             search.searched, search.total = len(done & pool), len(pool)
             search.seconds += time.monotonic() - started
@@ -148,17 +146,12 @@ def _is_current(project: Project, sighting: Sighting) -> bool:
     return is_there and project.images.digest(sighting.image) == sighting.digest
 
 
-def _is_new(sighting: Sighting, asked: Mapping[int, Sequence[Box]]) -> bool:
-    overlaps = iou(corners([Box(sighting.xyxy, None)]), corners(asked.get(sighting.image, ())))
-    return bool((overlaps < SAME_OBJECT_IOU).all())
-
-
 def _take_result(
     project: Project,
     search: Search,
     result: Scanned,
     done: set[int],
-    asked: Mapping[int, Sequence[Box]],
+    settled: Mapping[int, Sequence[Box]],
 ) -> None:
     if search.number not in result.boxes:
         search.stage, search.problem = Stage.STOPPED, "Its example can no longer be read."
@@ -167,10 +160,13 @@ def _take_result(
     found = [
         Sighting(image=image, digest=digest, xyxy=_rounded(box), score=box.score)
         for image, box in result.boxes[search.number]
-        if image not in seen and (digest := images.digest(image))
+        if image not in seen
+        and is_unsettled(image, box, settled)
+        and (digest := images.digest(image))
     ]
-    candidates = [*search.candidates, *(each for each in found if _is_new(each, asked))]
-    search.candidates = sorted(candidates, key=lambda each: -each.score)[:MAX_CANDIDATES]
+    candidates = [*search.candidates, *found]
+    order = repeats_last([each.box for each in candidates])
+    search.candidates = [candidates[i] for i in order[:MAX_CANDIDATES]]
 
 
 def _rounded(box: Box) -> tuple[float, float, float, float]:
@@ -192,15 +188,18 @@ def _advance(project: Project, search: Search, searches: Sequence[Search]) -> No
 
 def _choose(project: Project, search: Search, searches: Sequence[Search], count: int) -> None:
     state = project.loop_state()
-    asked, pool = asked_boxes(state), set(state.incomplete)
-    for other in searches:
+    settled = settled_boxes(state, state.classes.index(search.key))
+    for other in (each for each in searches if each.key == search.key):
         for each in other.asked:
             if each.reply is Reply.WAITING:  # it may have no task yet
-                asked[each.image].append(Box(each.xyxy, None))
+                settled[each.image].append(each.box)
+    pool = set(state.incomplete)
     usable = [
         each
         for each in search.candidates
-        if each.image in pool and _is_current(project, each) and _is_new(each, asked)
+        if each.image in pool
+        and _is_current(project, each)
+        and is_unsettled(each.image, each.box, settled)
     ]
     search.asked, search.candidates = search.asked + usable[:count], usable[count:]
 

@@ -25,13 +25,15 @@ THUMBNAIL_FORMAT = 1  # part of each file's name
 CROP_WH, WHOLE_WH = (320, 240), (800, 800)  # pixels
 CONTEXT = 2.0  # a crop spans this many box sides, where the image allows
 MAX_ENLARGEMENT = 5
-MARGIN = 5  # pixels, so that the outline of a box at the image's edge shows
+STROKE, DASH, GAP = 4, 12, 7  # pixels of an outline
+MARGIN = STROKE + 2  # so that the outline of a box at the image's edge shows
+RETRY_SECONDS = 600  # for an image that could not be read
 GROUND, TRUTH_COLOUR, FOUND_COLOUR = "#20242c", "#19c8ff", "#ff9500"  # as in dashboard.css
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """A crop around a person's box, a model's box or both. With neither, the whole image."""
+    """A crop around a labelled box, a model's box or both. With neither, the whole image."""
 
     image: int
     digest: str  # of the image's file
@@ -63,16 +65,16 @@ def thumbnail_folder(project: Project) -> Path:
 def draw_thumbnails(project: Project, track: Track, seconds: float = math.inf) -> bool:
     """Draws the missing ones and deletes those that no page shows. Returns whether any are left.
 
-    One whose image cannot be read, or has changed, becomes an empty file.
+    One whose image cannot be read, or has changed, becomes an empty file for a while.
     """
     folder, deadline = thumbnail_folder(project), time.monotonic() + seconds
     wanted = {each.name: each for each in _shown(project) if each.image in project.tasks.urls}
-    present = {path.name for path in folder.glob("*.webp")}
-    for name in present - wanted.keys():
-        (folder / name).unlink(missing_ok=True)
+    for path in folder.glob("*.webp"):
+        if path.name not in wanted:
+            path.unlink(missing_ok=True)
     missing = defaultdict(list)
     for name, each in wanted.items():
-        if name not in present:
+        if _is_missing(folder / name):
             missing[each.image, each.digest].append(each)
     images = replace(project.images, remember=lambda _: None)  # a picture must not change answers
     for image, digest in track(list(missing), "Drawing pictures"):
@@ -88,6 +90,14 @@ def draw_thumbnails(project: Project, track: Track, seconds: float = math.inf) -
                 each.drawn_from(picture).save(webp, "WEBP", quality=80, method=1)
             write_atomically(folder / each.name, webp.getvalue(), private=True)
     return False
+
+
+def _is_missing(path: Path) -> bool:
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        return True
+    return stat.st_size == 0 and time.time() - stat.st_mtime > RETRY_SECONDS
 
 
 def _shown(project: Project) -> Iterator[Thumbnail]:
@@ -122,11 +132,23 @@ def _crop(picture: Image.Image, boxes: list[tuple[Xyxy, str]]) -> Image.Image:
     dx, dy = (CROP_WH[0] - size[0]) // 2, (CROP_WH[1] - size[1]) // 2
     crop = Image.new("RGB", CROP_WH, GROUND)
     crop.paste(picture.resize(size, Image.Resampling.BICUBIC, region), (dx, dy))
-    pen = ImageDraw.Draw(crop)
-    # The first box is drawn a little outside the second, so that both show where they coincide.
-    for grow, ((a, b, c, d), colour) in zip((4, 1), boxes, strict=False):
-        a, c = (dx + (value - x) * scale for value in (a, c))
-        b, d = (dy + (value - y) * scale for value in (b, d))
-        pen.rectangle((a - grow - 1, b - grow - 1, c + grow + 1, d + grow + 1), outline="black")
-        pen.rectangle((a - grow, b - grow, c + grow, d + grow), outline=colour, width=3)
+    for (a, b, c, d), colour in boxes:
+        a, c = (round(dx + (value - x) * scale) for value in (a, c))
+        b, d = (round(dy + (value - y) * scale) for value in (b, d))
+        _outline(crop, (a - STROKE, b - STROKE, c + STROKE, d + STROKE), colour)
     return crop
+
+
+def _outline(crop: Image.Image, xyxy: tuple[int, int, int, int], colour: str) -> None:
+    """The model's box is dashed, so that a labelled box shows through where the two coincide."""
+    x0, y0, x1, y1 = xyxy
+    layer = Image.new("RGBA", crop.size)
+    pen = ImageDraw.Draw(layer)
+    pen.rectangle((x0 - 1, y0 - 1, x1 + 1, y1 + 1), outline="black")
+    pen.rectangle(xyxy, outline=colour, width=STROKE)
+    if colour == FOUND_COLOUR:
+        for x in range(x0 + DASH, x1 - DASH, DASH + GAP):
+            pen.rectangle((x, y0 - 1, x + GAP - 1, y1 + 1), fill=(0, 0, 0, 0))
+        for y in range(y0 + DASH, y1 - DASH, DASH + GAP):
+            pen.rectangle((x0 - 1, y, x1 + 1, y + GAP - 1), fill=(0, 0, 0, 0))
+    crop.paste(layer, mask=layer)

@@ -92,10 +92,10 @@ def queued_work(
         elif ask.kind is Kind.YES_NO:
             what = "yes/no question", ""
         elif ask.kind is Kind.CLASS:
-            what, labels = ("class question", " that may show it"), set(ask.shortlist) or labels
+            what, labels = ("class question", ""), set(ask.shortlist) or labels
         else:
             action = "box" if ask.kind is Kind.BOXES else "click"
-            what = "image", f" to {action} that may show it"
+            what = "image", f" of it to {action}"
             labels.update(expected.get(ask.image, ()))
         for label in labels:
             counts[label][what] += 1

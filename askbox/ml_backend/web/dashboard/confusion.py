@@ -55,6 +55,10 @@ class Confusion:
     def cells_of(self, verdict: str) -> dict[Cell, int]:
         return {cell: count for cell, count in self.counts.items() if verdict_of(cell) == verdict}
 
+    def commonest_mistakes(self, count: int) -> list[tuple[Cell, int]]:
+        ranked = self.counts.most_common()
+        return [each for each in ranked if verdict_of(each[0]) is not Verdict.RIGHT][:count]
+
     def total(self, verdict: str) -> int:
         return sum(self.cells_of(verdict).values())
 

@@ -38,6 +38,7 @@ class Tile:
     note: str = ""
     key: str | None = None  # the class that "find more like this" looks for; None for no button
     box: Xyxy | None = None  # and the box that it starts from
+    tone: str = ""  # its title's class in the stylesheet
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ def found_tiles(project: Project, search: Search) -> list[Tile]:
     return [
         Tile(
             Thumbnail(each.image, each.digest, found=each.xyxy),
-            each.task if each.task and each.task in project.tasks.work else each.image,
+            each.image,
             REPLIES[each.reply],
+            tone=each.reply,
         )
         for each in search.asked
         if each.image in project.tasks.urls
@@ -177,8 +179,8 @@ class Findings:
         other = f" as {self._title(found)}" if truth.label != found.label else ""
         threshold = self.diagnosis.thresholds.get(found.label or 0, LIKELY)
         if found.score < threshold:
-            return f"Too faint{other}: score {score}, under {threshold:.2f}"
-        return f"Lost to an overlapping box{other}; score {score}"
+            return f"Seen{other}, but score {score} is under {threshold:.2f}"
+        return f"Seen{other}, but dropped for a box that overlaps it"
 
     def _title(self, box: Box) -> str:
         return self.titles[box.label or 0]

@@ -76,4 +76,4 @@ def _fields(record: object, names: Sequence[str]) -> list[Any]:
 
 
 def _sentence(plan: Sequence[str]) -> str:
-    return f"Queued: {', '.join(plan)}" if plan else ""
+    return f"Queued: {'; '.join(plan)}" if plan else ""

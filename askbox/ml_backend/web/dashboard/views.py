@@ -69,7 +69,9 @@ def overview(project: Project, diagnosis: Diagnosis) -> Context:
         "kinds": dict(zip(Kind, ("Boxes", "Clicks", "Yes/no", "Class"), strict=True)),
         "chart": figures.chart(project.ledger.rounds(), loop_state.settings.target_map),
         "classes": class_rows(project, loop_state, diagnosis),
-        "annotators": figures.annotator_rows(loop_state, project.tasks.submissions, _names(project)),
+        "annotators": figures.annotator_rows(
+            loop_state, project.tasks.submissions, _names(project)
+        ),
         "saving": figures.saving(loop_state),
         "timed": sum(answer.seconds is not None for answer in loop_state.answers),
     }
