@@ -23,7 +23,7 @@ MAX_CHECKED = 100  # boxed images; the latest ones
 MAX_CASES, MAX_IN_CELL = 96, 24  # kept of one verdict, and of one cell of the confusion matrix
 SAMPLES = 6  # unlabelled images
 MAX_EXAMPLES, EXAMPLES_IN_CLASS = 240, 12  # labelled objects
-QUEUE_HEAD = 40  # queued images whose classes are predicted
+QUEUE_HEAD = 40  # queued images whose classes are predicted, where no pre-drawn box tells them
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ def diagnose(
         }
 
     unseen = shuffled(set(project.incomplete) - project.labels.keys(), project.settings.seed, 1)
-    queued = detections((ask.image for ask in asks if not ask.kind.is_question), QUEUE_HEAD)
+    queued = detections((ask.image for ask in asks if not ask.boxes), QUEUE_HEAD)
     counts = Counter(case.comparison.cell for case in cases)
     return Diagnosis(
         classes=project.classes,

@@ -19,7 +19,7 @@ from askbox.core.images import content_digest, decode
 from askbox.core.progress import Track
 from askbox.ml_backend.service.diagnoses import stored_diagnosis
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.searches import stored_searches
+from askbox.ml_backend.service.searches import Reply, stored_searches
 
 THUMBNAIL_FORMAT = 1  # part of each file's name
 CROP_WH, WHOLE_WH = (320, 240), (800, 800)  # pixels
@@ -103,7 +103,8 @@ def _is_missing(path: Path) -> bool:
 def _shown(project: Project) -> Iterator[Thumbnail]:
     for search in stored_searches(project):
         yield from (Thumbnail(e.image, e.digest, truth=e.xyxy) for e in search.examples[:1])
-        yield from (Thumbnail(e.image, e.digest, found=e.xyxy) for e in search.asked)
+        asked = (each for each in search.asked if each.reply is not Reply.NONE)
+        yield from (Thumbnail(e.image, e.digest, found=e.xyxy) for e in asked)
     if (diagnosis := stored_diagnosis(project)) is None:
         return
     boxes = [

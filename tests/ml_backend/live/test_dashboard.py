@@ -28,7 +28,7 @@ from tests.commands import askbox
 from tests.ml_backend.live.editor import SCREENSHOTS, open_editor
 from tests.ml_backend.live.support import eventually, rounds
 
-TITLE = "Shapes <b>& more</b>"
+TITLE = "Shapes <sample>"
 BROKEN_IMAGES = """async () => (await Promise.all([...document.images].map(image => {
     image.loading = "eager";
     return image.decode().then(() => 0, () => 1);
@@ -74,7 +74,7 @@ def _send_jobs_as_json(monkeypatch):
 
 
 def _overlook_an_object(person):
-    """So that a model that is right has a false alarm."""
+    """The simulated annotator leaves out a box, so a model that is right has a false alarm."""
     served = person.next()
     ask = Ask(Kind.BOXES, served.ask.image)
     answer = Answer(ask.kind, ask.image, tuple(person.annotator.objects[ask.image][1:]))
@@ -166,6 +166,7 @@ def _find_more_like_a_box(page, url, project):
     expect(page.get_by_role("status")).to_contain_text("at the head of the queue")
     assert httpx.post(f"{url}/searches", data=fields).status_code == 303  # a second press
     assert len(stored_searches(project)) == 1
+    page.goto("about:blank")
 
 
 def _serve_the_searches(site, project, person, monkeypatch):
@@ -202,6 +203,7 @@ def _serve_the_searches(site, project, person, monkeypatch):
         return fit(self, classes, labels, *rest)
 
     monkeypatch.setattr(HeadLearner, "fit", spying)
+    monkeypatch.setattr("askbox.detector.heads.ensemble.MIN_STEPS", 40)
     askbox("train", project.id)
     confirmed = {(image, box.xyxy) for image, each in learned.items() for box in each.confirmed}
     assert confirmed >= {(e.image, e.xyxy) for e in circles.asked if e.reply is Reply.YES}

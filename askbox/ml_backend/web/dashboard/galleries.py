@@ -22,12 +22,7 @@ HEADINGS = {
     ),
     Verdict.CONFUSED: ("Confused classes", "Objects that were found, but given another class."),
 }
-REPLIES = {
-    Reply.WAITING: "Waiting",
-    Reply.YES: "Yes",
-    Reply.NO: "No",
-    Reply.NONE: "Not answered",
-}
+REPLIES = {Reply.WAITING: "Waiting", Reply.YES: "Yes", Reply.NO: "No"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +66,7 @@ def found_tiles(project: Project, search: Search) -> list[Tile]:
             tone=each.reply,
         )
         for each in search.asked
-        if each.image in project.tasks.urls
+        if each.reply in REPLIES and each.image in project.tasks.urls
     ]
 
 
@@ -134,7 +129,7 @@ class Findings:
 
     def refusals(self, label: int | None = None) -> Gallery:
         tiles = [
-            self._tile(thumbnail, task, box, "A person said no")
+            self._tile(thumbnail, task, box, "A person said that it is not one, or does not fit")
             for task, image, box in self.diagnosis.refusals
             if label in (None, box.label) and task in self.project.tasks.work
             for thumbnail in self._thumbnail(image, None, box)
