@@ -10,6 +10,7 @@ from itertools import islice
 
 from askbox.core.answers import Ask, Box, Kind
 from askbox.core.progress import Track
+from askbox.detector.storage import CARD, WEIGHTS
 from askbox.label_config.marker import image_fingerprint
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Job
@@ -59,7 +60,7 @@ def search_pool(project: Project, dispatcher: Dispatcher, track: Track) -> str |
     head = list(islice(cached, shares * JOB_IMAGES)) or left[: shares * JOB_IMAGES]
     queries = {search.number: _query(project, search) for search in searches}
     examples = [image for query in queries.values() for image, _ in query.examples]
-    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    files = {name: (folder / name).read_bytes() for name in (CARD, WEIGHTS)}
     jobs = [
         Job(
             networks=networks.names,
