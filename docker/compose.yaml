@@ -11,6 +11,7 @@ x-askbox: &askbox
     redis: {condition: service_healthy}
   environment:
     LABEL_STUDIO_URL: http://label-studio:8080
+    ASKBOX_PUBLIC_STUDIO_URL: ${ASKBOX_PUBLIC_STUDIO_URL:-http://127.0.0.1:8080}
     LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:?run docker/make-env}
     ASKBOX_BACKEND_PASSWORD: ${ASKBOX_BACKEND_PASSWORD:?run docker/make-env}
     ASKBOX_REDIS_URL: redis://:${REDIS_PASSWORD:?run docker/make-env}@redis:6379/0

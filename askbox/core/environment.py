@@ -9,6 +9,7 @@ import platformdirs
 from dotenv import dotenv_values
 from pydantic import (
     BeforeValidator,
+    HttpUrl,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -48,6 +49,7 @@ class Environment(BaseSettings):
     askbox_proposer: str = "facebook/detr-resnet-50"
     askbox_segmenter: str = SEGMENTER
     askbox_image_hosts: str = ""  # private hosts that images may come from, separated by commas
+    askbox_public_studio_url: HttpUrl | None = None  # for links, where browsers need another one
     askbox_backend_password: SecretStr | None = None
     askbox_poll_seconds: PositiveFloat = 5.0
     askbox_redis_url: SecretStr | None = None
