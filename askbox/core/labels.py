@@ -38,6 +38,7 @@ class ImageLabels:
     corrections: int = 0  # second looks that changed something
     is_ground_truth: bool = False  # the drawn boxes
     unknown: tuple[int, ...] = ()  # classes that nobody looked for when boxing or clicking it
+    group: str | None = None  # see ProjectLabels.groups
 
     @property
     def is_complete(self) -> bool:
@@ -96,7 +97,10 @@ class ProjectLabels:
 
     @cached_property
     def labels(self) -> dict[int, ImageLabels]:
-        return merge_answers(self.answers)
+        known = merge_answers(self.answers)
+        for image, each in known.items():
+            each.group = self.groups.get(image)
+        return known
 
     @cached_property
     def incomplete(self) -> list[int]:

@@ -55,6 +55,10 @@ class TrainedHeads:
         return self.parts.folds
 
     @property
+    def folds_are_apart(self) -> bool:
+        return self.parts.folds_are_apart
+
+    @property
     def reliance(self) -> Floats:
         return self.model.reliance.cpu().numpy()
 

@@ -13,6 +13,7 @@ from askbox.core.progress import Track
 from askbox.core.settings import Settings
 
 FEW_IMAGES = 24  # complete ones. With fewer, a model that misses a fold is far weaker.
+NEAR_COPY = 0.93  # the cosine between two images' signatures from which they are near-copies
 
 
 class TrainedModel(Protocol):
@@ -33,6 +34,10 @@ class TrainedModel(Protocol):
     @property
     def folds(self) -> Mapping[int, int]:
         """The fold of each boxed image; empty while they are too few to cross-validate."""
+
+    @property
+    def folds_are_apart(self) -> bool:
+        """Whether each group and its near-copies lie in one fold. Not so if all are related."""
 
     @property
     def reliance(self) -> Floats:

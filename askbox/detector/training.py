@@ -17,8 +17,9 @@ from askbox.detector.features.choice import learned_proposal_weights
 from askbox.detector.features.flips import flips_for
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.fitting import Fitter
+from askbox.detector.folds import assign_folds, cluster, is_lopsided, signatures
 from askbox.detector.geometry import labels_of, xyxy_of
-from askbox.detector.heads.ensemble import FOLDS, NO_FOLD
+from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.heads.examples import Example
 from askbox.detector.learner import FEW_IMAGES
 from askbox.detector.model import MIN_RELIANCE, Model
@@ -27,7 +28,6 @@ from askbox.detector.weak.click_spread import measure_click_spread
 from askbox.detector.weak.clicks import nearest_boxes
 from askbox.detector.weak.nop import PUBLISHED_EPSILON, Nop, calibrate
 
-MIN_FOLDS = 2
 CALIBRATION_IMAGES = 60
 
 
@@ -39,6 +39,7 @@ class Trained:
     out_of_fold: Model  # each member has missed one fold; `model` itself once that costs little
     unclicked: Model  # as `out_of_fold`, but it has learned from no click-made box
     folds: dict[int, int]  # of the boxed images; empty while they are too few to hold any out
+    folds_are_apart: bool  # no group and no near-copy lies in two of them
     boxer: ClickBoxer
     click_boxes: dict[int, tuple[Box, ...]]
     nop: Nop | None  # None unless a partly labelled image needed it
@@ -54,8 +55,9 @@ def train(
     expect_clicks: bool = True,
 ) -> Trained:
     """Needs at least one drawn box."""
-    folds = assign_folds(known)
+    all_folds, are_apart = _folds(known, store, config)
     boxed = {image: each.drawn for image, each in known.items() if each.drawn is not None}
+    folds = {image: fold for image, fold in all_folds.items() if image in boxed}
     reliance = learned_proposal_weights(boxed, len(classes), store, config)
     fitter = Fitter(classes, store, config, reliance, settings.seed, track)
 
@@ -72,7 +74,13 @@ def train(
     flipped = _flipped(drawn, fitter) if settings.mirror else []
     fitter = fitter.with_edges_from(_by_hand(drawn + flipped, known))
     questioned = [
-        Example(image, Provenance.CONFIRMED, tuple(each.confirmed), tuple(each.denied))
+        Example(
+            image,
+            Provenance.CONFIRMED,
+            tuple(each.confirmed),
+            tuple(each.denied),
+            fold=all_folds.get(image, NO_FOLD),
+        )
         for image, each in known.items()
         if each.drawn is None and (each.confirmed or each.denied)
     ]
@@ -80,7 +88,7 @@ def train(
     def fit_both(examples: list[Example], complete: int) -> tuple[Model, Model]:
         """The model to use, and the one to validate."""
         out_of_fold = fitter.fit(examples)
-        if folds and complete < FEW_IMAGES:
+        if folds and (complete < FEW_IMAGES or is_lopsided(all_folds)):
             return fitter.fit(_unfolded(examples)), out_of_fold
         return out_of_fold, out_of_fold
 
@@ -90,7 +98,9 @@ def train(
     spread = measure_click_spread(first_out_of_fold, known, folds, store)
     boxer = ClickBoxer.of(known, reliance, store, segment, spread)
     if len(drawn) == len(known):
-        return Trained(first, first_out_of_fold, first_out_of_fold, folds, boxer, {}, None)
+        return Trained(
+            first, first_out_of_fold, first_out_of_fold, folds, are_apart, boxer, {}, None
+        )
 
     clicked = {image: each for image, each in known.items() if each.clicks is not None}
     click_boxes = _click_boxes(first, clicked, boxer, fitter, settings)
@@ -100,6 +110,7 @@ def train(
             Provenance.CLICK,
             boxes,
             tuple(clicked[image].denied),
+            fold=all_folds.get(image, NO_FOLD),
             unknown=clicked[image].unknown,
         )
         for image, boxes in click_boxes.items()
@@ -118,16 +129,21 @@ def train(
 
     examples = drawn + flipped + from_clicks + partial
     final, out_of_fold = fit_both(examples, len(drawn) + len(clicked))
-    return Trained(final, out_of_fold, first_out_of_fold, folds, boxer, click_boxes, nop)
+    return Trained(final, out_of_fold, first_out_of_fold, folds, are_apart, boxer, click_boxes, nop)
 
 
-def assign_folds(known: Mapping[int, ImageLabels]) -> dict[int, int]:
-    """Deals boxed images into folds in turn, so that each fold gets its share of objects."""
-    boxed = [image for image, each in known.items() if each.drawn]
-    if len(boxed) < MIN_FOLDS:
-        return {}
-    boxed += [image for image, each in known.items() if each.drawn == ()]
-    return {image: turn % FOLDS for turn, image in enumerate(boxed)}
+def _folds(
+    known: Mapping[int, ImageLabels], store: FeatureStore, config: FeatureConfig
+) -> tuple[dict[int, int], bool]:
+    """The images' folds, and whether those keep every group and near-copy together.
+
+    While all boxed images are related, they are dealt one by one. That is no measure of accuracy,
+    but it still tells whether pre-drawn boxes and clicks would help.
+    """
+    groups = {image: each.group for image, each in known.items()}
+    if folds := assign_folds(known, cluster(groups, signatures(list(known), store, config))):
+        return folds, True
+    return assign_folds(known, {image: image for image in known}), False
 
 
 def _flipped(drawn: list[Example], fitter: Fitter) -> list[Example]:

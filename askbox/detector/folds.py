@@ -1,0 +1,73 @@
+"""Dealing images into folds for cross-validation, with each group and its near-copies in one."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+from torch.nn import functional
+
+from askbox.core.boxes import Floats
+from askbox.core.labels import ImageLabels
+from askbox.detector.features.feature_map import REDUCED, Projection
+from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.detector.fitting import PROJECTION_IMAGES, PROJECTION_PATCHES
+from askbox.detector.heads.ensemble import FOLDS
+from askbox.detector.learner import NEAR_COPY
+
+MIN_FOLDS = 2
+CELLS = 6  # along each side of a signature
+LARGEST_FOLD = 0.6  # of the boxed images; a member that misses more would weaken the model
+
+
+def assign_folds(known: Mapping[int, ImageLabels], clusters: Mapping[int, int]) -> dict[int, int]:
+    """The fold of each boxed image, and of the other images of its cluster.
+
+    Each cluster goes to the fold that has the fewest boxed images so far. There are no folds until
+    two clusters hold a drawn box.
+    """
+    boxed = [clusters[image] for image, each in known.items() if each.drawn]
+    if len(set(boxed)) < MIN_FOLDS:
+        return {}
+    empty = [clusters[image] for image, each in known.items() if each.drawn == ()]
+    sizes, fold_of = [0] * FOLDS, {}
+    for cluster, size in [*Counter(boxed).most_common(), *Counter(empty).most_common()]:
+        sizes[fold_of.setdefault(cluster, sizes.index(min(sizes)))] += size
+    return {image: fold_of[clusters[image]] for image in known if clusters[image] in fold_of}
+
+
+def is_lopsided(folds: Mapping[int, int]) -> bool:
+    """Whether one fold holds most of the images."""
+    return max(Counter(folds.values()).values(), default=0) > LARGEST_FOLD * len(folds)
+
+
+def cluster(groups: Mapping[int, str | None], signatures: Floats) -> dict[int, int]:
+    """A number for each image. Images share it if a chain of groups and near-copies links them.
+
+    `signatures` holds a unit vector for each image of `groups`, in their order.
+    """
+    linked = signatures @ signatures.T >= NEAR_COPY
+    first: dict[str, int] = {}
+    for place, group in enumerate(groups.values()):
+        if group is not None:
+            linked[place, first.setdefault(group, place)] = True
+    return dict(zip(groups, connected_components(linked, directed=False)[1].tolist(), strict=True))
+
+
+def signatures(images: list[int], store: FeatureStore, config: FeatureConfig) -> Floats:
+    """(images, D) as FeatureMap.signature gives them, but before there is a model."""
+    generator, step = torch.Generator().manual_seed(0), -(-len(images) // PROJECTION_IMAGES)
+    cells: list[Tensor] = []
+    some = []
+    for place, image in enumerate(images):
+        patches = store.get(image, config).patches.cpu()
+        cells.append(functional.adaptive_avg_pool2d(patches.permute(2, 0, 1), CELLS).flatten(1).T)
+        if place % step == 0:
+            flat = patches.flatten(0, 1)
+            some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
+    projection = Projection(cells[0].shape[1], REDUCED)
+    projection.fit(torch.cat(some))
+    reduced = [((each - projection.centre) @ projection.basis).flatten() for each in cells]
+    return np.asarray(functional.normalize(torch.stack(reduced)))
