@@ -26,6 +26,7 @@ class Purpose(StrEnum):
     SECOND_LOOK = "second_look"  # a question that may correct a completely labelled image
     AUDIT = "audit"  # a box task that shows what would be exported
     NEW_CLASS = "new_class"  # a box task on an image that was labelled before a class was added
+    VALIDATE = "validate"  # an empty box task on an image that was drawn at random
 
 
 class Provenance(StrEnum):

@@ -11,7 +11,7 @@ from askbox.label_config.classes import ClassTable
 from askbox.label_config.copies import is_copy, is_import, is_untouched_copy
 from askbox.label_config.marker import (
     KEY,
-    TASK_FORMAT,
+    SHARED_FORMAT,
     Marker,
     Notes,
     image_url,
@@ -38,8 +38,8 @@ def read_tasks(
     reader = AnnotationReader(interface, classes)
     read = ProjectTasks(Pool(contents or Contents()), reader, answers_wanted)
     marked = [(task, read_marker(task["data"])) for task in tasks]
-    ours = [(t, m) for t, m in marked if m and m.format == TASK_FORMAT]
-    shared = [(t, m) for t, m in marked if m and m.format != TASK_FORMAT]
+    ours = [(t, m) for t, m in marked if m and m.format != SHARED_FORMAT]
+    shared = [(t, m) for t, m in marked if m and m.format == SHARED_FORMAT]
     theirs = [task for task, marker in marked if marker is None]
     for task in theirs:
         if url := image_url(task["data"], interface.image_key):
@@ -98,7 +98,7 @@ def _read_users_tasks(
 
 
 def _read_marked_task(read: ProjectTasks, task: Json, marker: Marker) -> None:
-    pool, in_work, notes = read.pool, marker.format == TASK_FORMAT, read_notes(task)
+    pool, in_work, notes = read.pool, marker.format != SHARED_FORMAT, read_notes(task)
     asked_at = notes.asked_at or task.get("created_at") or ""
     ask = marker.ask(
         lambda part: pool.locate(pool.sources_of(part), part.digest),

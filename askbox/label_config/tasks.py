@@ -157,7 +157,7 @@ class ProjectTasks:
                 part.image == NO_IMAGE
                 or (part.kind is Kind.YES_NO and part.boxes[0].label is None)
                 or (asked_at is not None and asked_at < self.own_edits.get(part.image, ""))
-                or (is_first_pass and labels.is_complete)
+                or ((is_first_pass or part.purpose is Purpose.VALIDATE) and labels.is_complete)
                 or (part.purpose is Purpose.LEARN and labels.drawn is not None)
                 or (part.purpose is Purpose.NEW_CLASS and not labels.unknown)
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from askbox.core.answers import Ask, Kind
+from askbox.core.answers import Ask, Kind, Purpose
 from askbox.core.boxes import distinct
 from askbox.core.sampling import shuffled
 from askbox.selectors.context import SelectionContext
@@ -20,9 +20,11 @@ class RankedImages:
 
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         state, allocation = context.state, context.allocation
-        ranked = [image for image in context.ranking if image not in state.skipped_images]
+        sampled = {a.image for a in (*state.pending, *queued) if a.purpose is Purpose.VALIDATE}
+        closed = state.skipped_images | sampled
+        ranked = [image for image in context.ranking if image not in closed]
         asks = [self._task(context, image) for image in ranked[: allocation.queue_length]]
-        taken = {*ranked, *context.model.unreadable, *state.skipped_images}
+        taken = {*ranked, *context.model.unreadable, *closed}
         unseen = shuffled(set(state.incomplete) - taken, state.settings.seed)
         room = allocation.queue_length - len(asks)
         return asks + [Ask(allocation.image_kind, image) for image in unseen[:room]]

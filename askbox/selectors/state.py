@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
-from askbox.core.answers import Answer, Ask, Box, Kind
+from askbox.core.answers import Answer, Ask, Box, Kind, Purpose
 from askbox.core.costs import PROFILES, Costs
 from askbox.core.labels import ProjectLabels
 from askbox.core.sampling import shuffled
@@ -30,8 +31,33 @@ class LoopState(ProjectLabels):
 
     def seconds_at(self, costs: Costs) -> float:
         """Human time so far, with these prices for the answers that were not timed."""
+        return self._seconds_of((*self.answers, *self.overruled), costs)
+
+    @cached_property
+    def validation_seconds(self) -> float:
+        """The whole time of the tasks that were asked for validation, though they also teach."""
+        return self._seconds_of(self._validation_answers, PROFILES[self.settings.profile])
+
+    @cached_property
+    def random_sample(self) -> set[int]:
+        """The boxed images that chance chose, and on which the model offered no box.
+
+        They are those of the validation tasks, and the head of the teaching order as far as it
+        was boxed without a gap.
+        """
+        led = {a.image for a in (*self.answers, *self.overruled) if a.predrawn or a.undrawn}
+        blind = {i for i, each in self.labels.items() if each.drawn is not None} - led
+        order = shuffled(set(self.images) - self.skipped_images, self.settings.seed)
+        asked = {answer.image for answer in self._validation_answers}
+        return (asked & blind) | set(takewhile(blind.__contains__, order))
+
+    @property
+    def _validation_answers(self) -> list[Answer]:
+        return [a for a in (*self.answers, *self.overruled) if a.purpose is Purpose.VALIDATE]
+
+    def _seconds_of(self, answers: Sequence[Answer], costs: Costs) -> float:
         count = time_spent if self.settings.measure_costs else price
-        return sum(count(answer, costs) for answer in (*self.answers, *self.overruled))
+        return sum(count(answer, costs) for answer in answers)
 
     @cached_property
     def costs(self) -> Costs:

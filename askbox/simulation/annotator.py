@@ -37,7 +37,7 @@ class Annotator:
                 relabelled=len(kept) - accepted,
                 undrawn=tuple(boxes[i] for i, box in kept.items() if box.label == truth[i].label),
             )
-            if ask.purpose is Purpose.AUDIT:
+            if ask.purpose in (Purpose.AUDIT, Purpose.VALIDATE):
                 return replace(answer, purpose=ask.purpose, audited=ask.boxes)
             return answer
 

@@ -273,3 +273,20 @@ def test_an_empty_answer_beats_a_marked_one_only_as_ground_truth():
     assert state(task(1, cat, annotation(ground_truth=True))).state_of(1) == "empty"
     unreadable = task(2, annotation(rectangle("cat", x=None)), data=task(1)["data"])
     assert list(read(task(1, *empty), unreadable).problems) == [1]
+
+
+def test_a_validation_task_says_so_itself_and_waits_until_its_image_is_complete():
+    ask = Ask(Kind.BOXES, 1, purpose=Purpose.VALIDATE)
+    (answer,) = read(task(1), work_task(9, ask, annotation(*work_box(0)))).answers
+    assert (answer.purpose, answer.predrawn) == (Purpose.VALIDATE, 0)
+    waiting = read(task(1), work_task(9, ask))
+    assert (waiting.pending, waiting.moot_tasks(POLICY)) == ({9: ask}, [])
+    assert read(task(1, annotation(rectangle("cat"))), work_task(9, ask)).moot_tasks(POLICY) == [9]
+
+
+def test_a_work_task_of_format_3_is_read_as_it_was():
+    answered = work_task(9, Ask(Kind.BOXES, 1), annotation(*work_box(0)))
+    expected = read(task(1), answered).answers
+    answered["data"]["askbox"]["format"] = 3
+    found = read(task(1), answered)
+    assert (found.answers, list(found.work)) == (expected, [9])
