@@ -32,7 +32,7 @@ def fit(state: LoopState, learner: Learner, track: Track = silently) -> RoundRes
     settings, policy = state.settings, policy_for(state.settings)
     labels = training_sample(state.labels, state.round)
     model = learner.fit(state.classes, labels, settings, track, policy.may_ask_for_clicks)
-    stats = validate(model, state.costs, track)
+    stats = validate(model, state.costs, track, state.random_sample, len(state.images))
     gains = policy.gains(state, stats)
     has_fired = settings.hard_switch or hard_switch(gains, settings.gamma)
     return RoundResult(model.with_scaling(stats.scaling), stats, gains, has_fired)

@@ -20,8 +20,10 @@ from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.labels import ImageLabels, merge_answers
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
+from askbox.detector import folds
 from askbox.detector.features.choice import choose_feature_config
 from askbox.detector.features.store import LAYERS, FeatureConfig, FeatureStore, compute_features
+from askbox.detector.fitting import Fitter
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.model import Model
 from askbox.detector.storage import load_model, model_files, save_model
@@ -156,8 +158,10 @@ def test_validation_never_sees_its_own_labels(shapes, store):
         for label, answer in enumerate(boxed(shapes, 1, 2, 3))
     ]
     outcome = fit(LoopState(shapes.classes, POOL, answers, Settings()), HeadLearner(store))
-    assert outcome.stats.map50 < 35
     relabelled = replace(shapes, objects={answer.image: answer.boxes for answer in answers})
+    held_out = {image: outcome.model.detect_out_of_fold(image).guesses() for image in (1, 2, 3)}
+    assert accuracy(held_out, relabelled.objects).map50 < 35
+    assert outcome.stats.estimate is None
     assert score(outcome.model.model, store, relabelled, [1, 2, 3]).map50 > 80
 
 
@@ -271,3 +275,20 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
     )
     signatures = [model.feature_map(store, image).signature() for image in range(20)]
     assert [i for i in range(20) if signatures[i] @ signatures[1] >= NEAR_COPY] == [0, 1]
+    before_training = folds.signatures(list(range(6)), store, model.feature_config)
+    clusters = folds.cluster(dict.fromkeys(range(6)), before_training)
+    assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
+
+
+def test_no_model_that_saw_an_images_group_validates_it(shapes, store, brief_training, monkeypatch):
+    taught, unspied = [], Fitter.fit
+    monkeypatch.setattr(Fitter, "fit", lambda *args: taught.append(args[1]) or unspied(*args))
+    clicked = Annotator(shapes.objects, 0).answer(Ask(Kind.CLICKS, 5))
+    settings = Settings(mirror=False, segmenter="off")
+    state = LoopState(shapes.classes, POOL, [*boxed(shapes, 1, 2, 3, 4), clicked], settings)
+    fit(replace(state, groups={1: "a", 2: "a", 5: "a"}), HeadLearner(store))
+    assert {each.image: each.fold for each in taught[-2]} == {1: 0, 2: 0, 3: 1, 4: 2, 5: 0}
+
+    one_video = replace(state, answers=state.answers[:4], groups=dict.fromkeys(POOL, "a"))
+    stats = fit(one_video, HeadLearner(store)).stats
+    assert (stats.estimate, stats.thresholds) == (None, {}) and stats.click_right > 0

@@ -1,5 +1,6 @@
 """The statistics that cross-validation over the boxed images gives."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from askbox.core.costs import Costs
 MIN_PREDRAWN_PRECISION = 1 / 3  # whatever the arithmetic, deleting box after box wears people out
 MIN_PREDRAWN_SAVING = 0.1  # of the time to draw everything
 PRIOR_MISSES = 2  # a handful of objects, all found, does not promise a perfect recall
+Z90 = 1.645  # standard errors from the middle of a 90% interval to its ends
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,30 @@ class Estimate:
     map50: float
     low: float
     high: float
+    drift: float = 0.0  # the part of `error` that allows for new images unlike the pool
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return (self.high - self.low) / (2 * Z90)
+
+    @property
+    def noise(self) -> float:
+        """The standard error for comparing rounds, which all drift alike."""
+        return math.sqrt(max(self.error**2 - self.drift**2, 0))
+
+    def __str__(self) -> str:
+        return f"{self.map50:.1f} (90% interval: {self.low:.1f} to {self.high:.1f})"
 
 
 @dataclass(frozen=True)
 class ValidationStats:
-    map50: float | None  # None while too few images are boxed to hold any out
     objects_per_image: float
     classes_per_image: float
     predrawing: Predrawing | None = None  # None where pre-drawn boxes would save no time
     click_iou: float = 0.0  # the mean IoU of click-made boxes; 0 until measured
     click_right: float = 0.0  # the share of them that a person would accept
-    error: float = 0.0  # the standard error of map50
-    ap50: Mapping[int, float] = field(default_factory=dict)  # by label
+    ap50: Mapping[int, float] = field(default_factory=dict)  # by label; estimated as `estimate` is
     scaling: tuple[float, float] = (1.0, 0.0)  # the slope and offset that calibrate the scores
     estimate: Estimate | None = None  # the figure that people see; None until the data can say
     # By label: the calibrated score with the best F1. A class that is absent uses LIKELY.

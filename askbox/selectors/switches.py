@@ -51,7 +51,8 @@ class HardSwitch:
     standard_errors: float = 0  # added to the latest gain, so that noise does not fire the switch
 
     def gains(self, state: LoopState, stats: ValidationStats) -> list[float]:
-        if state.settings.goal != "detector" or stats.map50 is None:
+        if state.settings.goal != "detector" or stats.estimate is None:
             return []
-        curve = [*state.curve, (state.seconds, stats.map50)]
-        return gains(curve, 60 * state.settings.gain_minutes, self.standard_errors * stats.error)
+        curve = [*state.curve, (state.seconds, stats.estimate.map50)]
+        noise = self.standard_errors * stats.estimate.noise
+        return gains(curve, 60 * state.settings.gain_minutes, noise)

@@ -47,6 +47,9 @@ def write_report(folder: Path) -> list[Result]:
         row("Human hours", lambda r: r.hours, ".2f"),
         row("ELTR", lambda r: r.eltr, ".3f"),
         row("mAP at IoU 0.5", lambda r: r.map50, ".1f"),
+        row("As askbox estimated it", lambda r: r.validation_map50, ".1f"),
+        row("The low end of its 90% interval", lambda r: r.validation_low, ".1f"),
+        row("The high end", lambda r: r.validation_high, ".1f"),
         row("mAP over IoU 0.5 to 0.95", lambda r: r.map, ".1f"),
         row("Log-average miss rate", lambda r: r.miss_rate, ".1f"),
         row("The export's precision", lambda r: r.dataset_precision, ".1%"),
@@ -61,6 +64,7 @@ def write_report(folder: Path) -> list[Result]:
     ]
     asked = [
         *(row(title, _count_of(kind), ",.0f") for kind, title in KIND_TITLES.items()),
+        row("Time on validation tasks", lambda r: r.validation_share or None, ".0%"),
         row("Answered yes", lambda r: r.yes_share, ".0%"),
         row("Click-made boxes at IoU 0.5", lambda r: r.click_quality, ".1%"),
         row("Second looks", lambda r: r.second_looks or None, ".0f"),

@@ -29,7 +29,7 @@ DETECTIONS_PER_IMAGE = 100  # as COCO counts, unless an image holds more objects
 class Result(BaseModel):
     """One round of one run. Shares are from 0 to 1; accuracy and miss rate are in percent."""
 
-    format: int = 1
+    format: int = 2  # format 1 has no interval, and its validation mAP is plain cross-validation
     policy: str
     seed: int
     round: int
@@ -41,8 +41,11 @@ class Result(BaseModel):
     ap50: dict[str, float]
     miss_rate: float | None
     calibration_error: float | None
-    validation_map50: float | None
+    validation_map50: float | None  # what askbox would have said `map50` is
+    validation_low: float | None = None  # these two are its 90% interval
+    validation_high: float | None = None
     validation_error: float
+    validation_share: float = 0  # of `hours`: the whole time of the validation tasks
     hours_by_profile: dict[str, float]
     answers: dict[Kind, int]
     yes_share: float | None
@@ -111,11 +114,16 @@ def labelling_figures(state: LoopState, fitted: RoundResult, pool: Split) -> dic
     known, audited = state.labels, audit(answers)
     exported = {i: each.drawn or () for i, each in known.items()} | {**fitted.model.click_boxes}
     quality = Quality.of((exported.get(image, ()), boxes) for image, boxes in pool.objects.items())
+    estimate = fitted.stats.estimate
     return {
         "round": state.round,
         "hours": state.seconds / 3600,
         "eltr": state.seconds / whole_pool,
-        "validation_map50": fitted.stats.map50,
+        "validation_map50": estimate.map50 if estimate else None,
+        "validation_low": estimate.low if estimate else None,
+        "validation_high": estimate.high if estimate else None,
+        "validation_error": estimate.error if estimate else 0,
+        "validation_share": state.validation_seconds / state.seconds,
         "hours_by_profile": {
             name: sum(price(answer, each) for answer in answers) / 3600
             for name, each in PROFILES.items()
@@ -125,7 +133,6 @@ def labelling_figures(state: LoopState, fitted: RoundResult, pool: Split) -> dic
         "click_quality": _share(made),
         "nop_precision": precision,
         "nop_kept": kept,
-        "validation_error": fitted.stats.error,
         "second_looks": sum(len(each.reviewed) for each in known.values()),
         "corrections": sum(each.corrections for each in known.values()),
         "dataset_precision": quality.precision.value,

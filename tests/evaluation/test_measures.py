@@ -10,6 +10,7 @@ from askbox.core.costs import PROFILES, Costs
 from askbox.core.settings import Settings
 from askbox.detector.calibration import calibration_error, fit_scaling, scaled
 from askbox.evaluation.metrics import accuracy, standard_error
+from askbox.evaluation.stats import Estimate
 from askbox.evaluation.stopping import NOISE, stopping_advice
 from askbox.questions.pricing import measured_costs, price
 from askbox.selectors.state import LoopState
@@ -94,5 +95,7 @@ def test_noise_alone_does_not_trip_the_hard_switch():
     ],
 )
 def test_stopping_advice(settings, scores, error, start):
-    curve = list(zip([1, 2, 4], scores, strict=True))
-    assert stopping_advice(Settings(**settings), 4, curve, error).startswith(start)
+    margin = NOISE * np.hypot(error, 2.5)  # the drift is in the interval, but not in a gain
+    estimates = [Estimate(each, each - margin, each + margin, drift=2.5) for each in scores]
+    curve = list(zip([1, 2, 4], estimates, strict=True))
+    assert stopping_advice(Settings(**settings), 4, curve).startswith(start)

@@ -60,6 +60,14 @@ def test_auto_learns_from_more_images_than_boxes_does_in_the_same_time(out):
     assert sum(auto["answers"].values()) > 2 * boxes["answers"]["boxes"]
 
 
+def test_each_policy_states_its_accuracy_and_only_auto_pays_for_that(out):
+    auto, full = (last_round(out, policy) for policy in ("auto", "full"))
+    assert full["validation_low"] < full["validation_map50"] < full["validation_high"]
+    assert full["validation_map50"] == pytest.approx(full["map50"], abs=10)
+    assert auto["validation_share"] <= 0.25
+    assert full["validation_share"] == last_round(out, "boxes")["validation_share"] == 0
+
+
 def test_a_folder_keeps_its_profile_whatever_the_default(out):
     assert Settings().profile == "fast"
     assert [run.conditions.settings.profile for run in read_runs(out)] == ["hq"] * 3

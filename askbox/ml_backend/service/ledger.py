@@ -4,15 +4,19 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from askbox.core.errors import AskboxError
+from askbox.evaluation.stats import Estimate
 from askbox.evaluation.summary import RoundSummary
 from askbox.ml_backend.service.schedule import Learned
 from askbox.questions.results import Json
 
-LEDGER_FORMAT = 2  # format 1 had one project's tasks, which are read again, and no stamps
+# Format 2 had no validation tasks, and its rounds no intervals. Format 1 also had no stamps, and
+# only one project's tasks, which are read again.
+LEDGER_FORMAT = 3
 SCHEMA = f"""
 DROP TABLE IF EXISTS tasks;
 CREATE TABLE IF NOT EXISTS project_tasks (
@@ -33,13 +37,24 @@ class RoundRecord(Learned, frozen=True):
     predraw_from: float | None  # the score from which the model's boxes are worth showing
     seconds: float  # to train, select and publish
     error: float | None = None  # the standard error of map50
+    low: float | None = None  # these two are its 90% interval
+    high: float | None = None
+    drift: float = 0  # see Estimate
+
+    @staticmethod
+    def fields_of(estimate: Estimate | None) -> dict[str, Any]:
+        return {**asdict(estimate), "error": estimate.error} if estimate else {"map50": None}
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """None also for a round of an earlier askbox, whose figure was measured in another way."""
+        if self.map50 is None or self.low is None or self.high is None:
+            return None
+        return Estimate(self.map50, self.low, self.high, self.drift)
 
     def __str__(self) -> str:
-        measured = (
-            "too few boxed images to validate"
-            if self.map50 is None
-            else f"validation mAP {self.map50:.1f}"
-        )
+        estimate = self.estimate
+        measured = f"validation mAP {estimate}" if estimate else "too few boxed images to validate"
         return f"round {self.number} published in {self.seconds:.0f} s; {measured}"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from askbox.core.answers import Kind
 from askbox.core.labels import ImageState
 from askbox.evaluation.audit import describe_audit
+from askbox.evaluation.stats import Estimate
 from askbox.evaluation.stopping import stopping_advice
 from askbox.evaluation.summary import RoundSummary
 from askbox.ml_backend.service.classes import class_questions
@@ -20,6 +21,10 @@ from askbox.ml_backend.service.testset.report import TestStatus, read_report
 
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
 
+NOT_MEASURED = (
+    "not measured yet: that takes a round with a few boxed images "
+    "that are not all near-copies or from one group"
+)
 CORRECTED = (
     "the work project has corrected its annotation, which askbox may not edit; "
     f"see the prediction {SUGGESTED}"
@@ -45,8 +50,11 @@ class Status:
     images: dict[str, int]  # by how far they are labelled
     human_hours: float
     costs: dict[str, float]  # seconds per action
-    validation_map: float | None  # percent, at IoU 0.5
+    validation_map: float | None  # percent, at IoU 0.5; None until the data can say
+    validation_low: float | None  # these two are its 90% interval
+    validation_high: float | None
     validation_error: float | None  # its standard error
+    validation_hours: float  # the part of `human_hours` that validation tasks took
     test_set: TestStatus | None  # with one, `outlook` rests on its figures
     reason: str | None  # for the kind of task
     outlook: str | None
@@ -63,6 +71,14 @@ class Status:
     activity: str | None  # None when no backend is running
     last_error: str | None
     problems: dict[int, str]  # by task id
+
+    @property
+    def accuracy(self) -> str:
+        """The validation mAP and its interval in words, or why there is none."""
+        figures = self.validation_map, self.validation_low, self.validation_high
+        if len(known := [each for each in figures if each is not None]) == len(figures):
+            return str(Estimate(*known))
+        return "not known here" if self.elsewhere else NOT_MEASURED
 
 
 def report_activity(project: Project, activity: str | None) -> None:
@@ -97,11 +113,10 @@ def status_of(project: Project) -> Status:
     asks = queue.remaining(project).values()
     queued = Counter(part.kind for ask in asks for part in ask.parts)
     summary, hours = project.ledger.summary() if last else RoundSummary(), loop_state.seconds / 3600
-    curve = [(r.human_seconds / 3600, r.map50) for r in rounds if r.map50 is not None]
-    error = (last and last.error) or 0
+    estimate = last.estimate if last else None
+    curve = [(r.human_seconds / 3600, r.estimate) for r in rounds if r.estimate] if estimate else []
     if (test := read_report(project)) and test.rounds:
-        curve = [(hours, each.map50) for hours, each in test.curve]
-        error = (test.curve[-1][1].high - test.curve[-1][1].low) / 3.29
+        curve = [(then, Estimate(each.map50, each.low, each.high)) for then, each in test.curve]
     backend = address_file(project.studio)
     images = Counter(loop_state.state_of(image) for image in project.tasks.urls)
     return Status(
@@ -118,11 +133,14 @@ def status_of(project: Project) -> Status:
         images={each.value: images[each] for each in ImageState},
         human_hours=round(hours, 3),
         costs={name: round(seconds, 1) for name, seconds in asdict(loop_state.costs).items()},
-        validation_map=last.map50 if last else None,
-        validation_error=last.error if last and last.map50 is not None else None,
+        validation_map=estimate.map50 if estimate else None,
+        validation_low=estimate.low if estimate else None,
+        validation_high=estimate.high if estimate else None,
+        validation_error=estimate.error if estimate else None,
+        validation_hours=round(loop_state.validation_seconds / 3600, 3),
         test_set=TestStatus.of(test) if test else None,
         reason=summary.reason,
-        outlook=stopping_advice(loop_state.settings, hours, curve, error),
+        outlook=stopping_advice(loop_state.settings, hours, curve),
         hours_left=summary.hours_left,
         audit=describe_audit(loop_state),
         dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
