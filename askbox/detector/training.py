@@ -140,8 +140,7 @@ def _folds(
     While all boxed images are related, they are dealt one by one. That is no measure of accuracy,
     but it still tells whether pre-drawn boxes and clicks would help.
     """
-    groups = {image: each.group for image, each in known.items()}
-    if folds := assign_folds(known, cluster(groups, signatures(list(known), store, config))):
+    if folds := assign_folds(known, cluster(known, signatures(list(known), store, config))):
         return folds, True
     return assign_folds(known, {image: image for image in known}), False
 

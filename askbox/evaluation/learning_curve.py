@@ -29,7 +29,7 @@ OWN = 0.0, 1.0  # of each class
 TYPICAL_EXAMPLES = 8
 
 LEARNING_SLOPE = 0.5  # within a class: its error falls as one over the root of its examples
-ENSEMBLE_GAIN = 0.15  # of the three networks together over one of them
+ENSEMBLE_GAIN = 0.1  # of the three networks together over one of them
 DRIFT = 0.045  # the standard deviation of mAP between the pool and new images, at an mAP of 0.5
 CORRELATION = 0.3  # between the objects of one class in one image
 WEAK_EXAMPLE = 0.5  # a click or a confirmed box, in drawn boxes
@@ -117,11 +117,13 @@ def _independent(objects: Floats) -> Floats:
 
 
 def _precision_sums(ranking: Ranking) -> Floats:
-    """(images,) the precision at which each object is found, summed. AP is its mean by object."""
+    """(images,) the precision at which each object is found, summed. AP is its mean by object.
+
+    COCO takes the best precision at any higher recall, which would flatter a small sample.
+    """
     hits = ranking.hits[0]
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return np.bincount(ranking.images, hits * envelope, minlength=len(ranking.objects))
+    return np.bincount(ranking.images, hits * precision, minlength=len(ranking.objects))
 
 
 def _posterior(

@@ -1,26 +1,28 @@
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askbox.core.answers import Box
+from askbox.core.answers import Box, Click
 from askbox.core.labels import ImageLabels
 from askbox.detector.folds import assign_folds, cluster, is_lopsided
 
 BOXED = ImageLabels((Box((0, 0, 1, 1), 0),))
-LABELS = st.sampled_from([BOXED, BOXED, ImageLabels(()), ImageLabels(clicks=())])
+CLICKED = ImageLabels(clicks=(Click((0.48, 0.52), 0),))
+LABELS = st.sampled_from([BOXED, BOXED, ImageLabels(()), CLICKED])
 IMAGES = st.tuples(LABELS, st.sampled_from([None, None, "a", "b", "c"]), st.integers(0, 19))
 
 
 @given(st.lists(IMAGES, min_size=1, max_size=14))
 def test_a_group_and_its_near_copies_lie_in_one_fold(images):
-    labels, groups, looks = zip(*images, strict=True)
-    clusters = cluster(dict(enumerate(groups)), np.eye(20)[list(looks)])
+    labels = [replace(each, group=group) for each, group, _ in images]
+    clusters = cluster(dict(enumerate(labels)), np.eye(20)[[look for _, _, look in images]])
     folds = assign_folds(dict(enumerate(labels)), clusters)
     sides = defaultdict(set)
     for image, (_, group, look) in enumerate(images):
-        for relation in {group, look} - {None}:
+        for relation in {group, look if labels[image].drawn != () else None} - {None}:
             sides[relation].add(folds.get(image))
     assert all(len(each) == 1 for each in sides.values())
     with_boxes = [image for image, each in enumerate(labels) if each.drawn]
@@ -28,6 +30,15 @@ def test_a_group_and_its_near_copies_lie_in_one_fold(images):
         assert len({folds[image] for image in with_boxes}) > 1
     else:
         assert len({clusters[image] for image in with_boxes}) < 2
+
+
+def test_images_of_a_fixed_camera_are_copies_only_if_most_objects_stay():
+    def board(*columns, label=0):
+        return ImageLabels(tuple(Box((x / 10, 0.9, (x + 1) / 10, 1), label) for x in columns))
+
+    boards = [board(0, 1, 9), board(0, 2, 9), board(0), board(4), board(4, label=1), board()]
+    clusters = cluster(dict(enumerate(boards)), np.ones((len(boards), 1)))
+    assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
 
 
 def test_unrelated_images_are_dealt_in_turn():

@@ -116,7 +116,7 @@ def status_of(project: Project) -> Status:
     estimate = last.estimate if last else None
     curve = [(r.human_seconds / 3600, r.estimate) for r in rounds if r.estimate] if estimate else []
     if (test := read_report(project)) and test.rounds:
-        curve = [(then, Estimate(each.map50, each.low, each.high)) for then, each in test.curve]
+        curve = test.curve
     backend = address_file(project.studio)
     images = Counter(loop_state.state_of(image) for image in project.tasks.urls)
     return Status(
