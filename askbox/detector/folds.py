@@ -35,7 +35,7 @@ def assign_folds(known: Mapping[int, ImageLabels], clusters: Mapping[int, int]) 
     if len(set(boxed)) < MIN_FOLDS:
         return {}
     empty = [clusters[image] for image, each in known.items() if each.drawn == ()]
-    sizes, fold_of = [0] * FOLDS, {}
+    sizes, fold_of = [0] * FOLDS, dict[int, int]()
     for cluster, size in [*Counter(boxed).most_common(), *Counter(empty).most_common()]:
         sizes[fold_of.setdefault(cluster, sizes.index(min(sizes)))] += size
     return {image: fold_of[clusters[image]] for image in known if clusters[image] in fold_of}
@@ -75,7 +75,7 @@ def _share_objects(images: Sequence[ImageLabels]) -> NDArray[np.bool_]:
     def counts(shift: int) -> csr_array:
         return csr_array((np.ones(len(cells)), (owners, cells + shift)), shape)
 
-    nearby = sum(counts(x * side + y) for x in (-1, 0, 1) for y in (-1, 0, 1))
+    nearby: csr_array = sum(counts(x * side + y) for x in (-1, 0, 1) for y in (-1, 0, 1))
     matched = (counts(0) @ (nearby > 0).T).toarray()
     is_most = 2 * matched > np.bincount(owners, minlength=len(images))[:, None]
     return is_most & is_most.T

@@ -123,7 +123,7 @@ def _precision_sums(ranking: Ranking) -> Floats:
     """
     hits = ranking.hits[0]
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
-    return np.bincount(ranking.images, hits * precision, minlength=len(ranking.objects))
+    return np.bincount(ranking.images, hits * precision, len(ranking.objects)).astype(float)
 
 
 def _posterior(
