@@ -13,7 +13,6 @@ from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
 from askbox.core.settings import Settings, as_text
 from askbox.datasets.predictions import FILE_IMAGES, MODEL_IMAGES
-from askbox.evaluation.stopping import NOISE
 from askbox.ml_backend.service import adoption
 from askbox.ml_backend.service.classes import class_questions, read_fate, settle_classes
 from askbox.ml_backend.service.doctor import examine
@@ -96,9 +95,7 @@ def status(
         "Human time": f"{found.human_hours:.2f} hours",
         "Test set mAP": found.test_set and found.test_set.accuracy,
         "Test set notes": found.test_set and " ".join(found.test_set.notices),
-        "Validation mAP": ("not known here" if found.elsewhere else "not measured yet")
-        if found.validation_map is None
-        else f"{found.validation_map:.1f} ± {NOISE * (found.validation_error or 0):.1f}",
+        "Validation mAP": found.accuracy,
         "Outlook": found.outlook,
         "Left to do": None if found.hours_left is None else f"about {found.hours_left:.1f} hours",
         "Audit": found.audit,

@@ -19,7 +19,7 @@ from askbox.label_config.copies import copy_id, is_untouched_copy
 from askbox.label_config.interface import Element, control_names, parse, read_interface
 from askbox.label_config.legacy import own_config
 from askbox.label_config.marker import (
-    TASK_FORMAT,
+    SHARED_FORMAT,
     image_fingerprint,
     image_url,
     imported_digest,
@@ -143,7 +143,7 @@ def _with_sources(tasks: list[Json], interface: Interface) -> list[Json]:
     The Export button leaves out the tasks that have no annotation, such as clicked images.
     """
     markers = {task["id"]: read_marker(task["data"]) for task in tasks}
-    work = {i: marker for i, marker in markers.items() if marker and marker.format == TASK_FORMAT}
+    work = {i: each for i, each in markers.items() if each and each.format != SHARED_FORMAT}
     theirs = {task["id"]: task for task in tasks if task["id"] not in work}
     exported_after = max((task["updated_at"] or "" for task in theirs.values()), default="")
     sources: dict[int, Json] = {}

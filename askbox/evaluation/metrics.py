@@ -10,11 +10,9 @@ import numpy as np
 from askbox.core.answers import Box
 from askbox.core.boxes import Ints, corners, iou, match
 from askbox.evaluation.by_class import Ranking, average_precision, by_class
-from askbox.evaluation.stats import Estimate
+from askbox.evaluation.stats import Z90, Estimate
 
-RESAMPLES = 100
 INTERVAL_RESAMPLES = 200
-Z_90 = 1.645  # standard errors on each side of a 90% interval
 
 
 @dataclass(frozen=True)
@@ -61,39 +59,12 @@ def map50_estimate(classes: Sequence[Ranking]) -> Estimate:
 
     measured = map50(np.ones(images, dtype=int)) or 0.0
     draws = random.multinomial(images, np.full(images, 1 / images), INTERVAL_RESAMPLES)
-    margin = Z_90 * float(np.std([each for each in map(map50, draws) if each is not None]))
-    share, pull = measured / 100, Z_90**2 / sum(int(each.objects.sum()) for each in classes)
+    margin = Z90 * float(np.std([each for each in map(map50, draws) if each is not None]))
+    share, pull = measured / 100, Z90**2 / sum(int(each.objects.sum()) for each in classes)
     centre = 100 * (share + pull / 2) / (1 + pull)
     reach = 100 * sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = min(measured - margin, centre - reach), max(measured + margin, centre + reach)
     return Estimate(measured, max(low, 0.0), min(high, 100.0))
-
-
-def standard_error(
-    guesses: Mapping[int, Sequence[Box]], truth: Mapping[int, Sequence[Box]]
-) -> float:
-    """The standard error of mAP at IoU 0.5, in points, by resampling the images.
-
-    A handful of images can agree by luck, so it is at least that of a share of their objects.
-    """
-    times = np.random.default_rng(0).poisson(size=(RESAMPLES, len(truth)))  # that each one counts
-    rows = []  # label, score, image, whether right
-    for place, (image, objects) in enumerate(truth.items()):
-        boxes = sorted(guesses[image], key=lambda box: -box.score)
-        found = zip(boxes, match(boxes, objects, 0.5), strict=True)
-        rows += [(box.label, -box.score, place, i is not None) for box, i in found]
-    labels, _, places, right = np.reshape(sorted(rows), (-1, 4)).astype(int).T
-    sums, present = np.zeros(RESAMPLES), np.zeros(RESAMPLES)
-    for label in {box.label for boxes in truth.values() for box in boxes} - {None}:
-        counts = times @ [sum(box.label == label for box in boxes) for boxes in truth.values()]
-        shown = times[:, places[labels == label]]
-        hits = shown * right[labels == label]
-        sums += (hits * hits.cumsum(1) / shown.cumsum(1).clip(min=1)).sum(1) / counts.clip(min=1)
-        present += counts > 0
-    maps = sums[present > 0] / present[present > 0]
-    count = sum(map(len, truth.values()))
-    share = (maps.mean() * count + 1) / (count + 2)
-    return 100 * float(max(maps.std(), np.sqrt(share * (1 - share) / count)))
 
 
 def log_average_miss_rate(

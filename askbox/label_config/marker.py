@@ -13,7 +13,8 @@ from askbox.label_config.classes import ClassTable
 from askbox.questions.results import Json
 
 KEY = "askbox"  # in a task's data, and in its meta
-TASK_FORMAT, SHARED_FORMAT = 3, 2  # tasks of format 2 stand in the user's own project
+TASK_FORMAT = 4  # format 3 has no validation tasks
+SHARED_FORMAT = 2  # tasks of this format stand in the user's own project
 NO_CLASS = -1  # on a shortlist: the class has been removed
 MAX_ADDRESS = 2000  # characters; a longer one is an inline image
 
@@ -102,7 +103,7 @@ def read_marker(data: Json) -> Marker | None:
     marker = data.get(KEY)
     if not isinstance(marker, dict) or "source_task" not in marker:
         return None
-    if marker.get("format") not in (SHARED_FORMAT, TASK_FORMAT):
+    if marker.get("format") not in range(SHARED_FORMAT, TASK_FORMAT + 1):
         raise AskboxError("This project holds tasks from a newer askbox. Upgrade askbox.")
     try:
         return Marker.model_validate(marker)

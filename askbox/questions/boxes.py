@@ -80,7 +80,7 @@ def read(result: list[Json], ask: Ask, interface: Interface) -> list[Answer | No
         accepted=accepted,
         undrawn=tuple(undrawn),
     )
-    if ask.purpose is Purpose.AUDIT:
+    if ask.purpose in (Purpose.AUDIT, Purpose.VALIDATE):
         answer = replace(answer, purpose=ask.purpose, audited=ask.boxes)
     return [answer]
 

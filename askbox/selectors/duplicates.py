@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from askbox.core.boxes import Floats
-
-NEAR_COPY = 0.93  # cosine between two images' signatures
+from askbox.detector.learner import NEAR_COPY
 
 
 def copies_ahead(ranking: Sequence[int], signatures: Mapping[int, Floats]) -> dict[int, int]:

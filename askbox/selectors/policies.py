@@ -38,6 +38,7 @@ from askbox.selectors.second_looks import SecondLooks
 from askbox.selectors.state import LoopState
 from askbox.selectors.switches import HardSwitch
 from askbox.selectors.uncertainty import entropy, least_confident, margin
+from askbox.selectors.validation_images import ValidationImages
 
 REPAIRS: tuple[TaskSource, ...] = UnnamedObjects(), AddedClasses()
 BOXES, CLICKS = Always(Kind.BOXES), Always(Kind.CLICKS)
@@ -109,6 +110,7 @@ _ENTROPY = Policy(CopiesLast(ByUncertainty(entropy)), (RankedImages(),))
 _AUTO = Policy(
     CopiesLast(ByCoverage(Cem(running_quota))),
     (
+        ValidationImages(),
         Corrections((NewClasses(), SoftSwitch())),
         SecondLooks(),
         PayingQuestions(Cem(running_quota)),

@@ -27,7 +27,9 @@ from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import Result
 from askbox.simulation.warm_start import started_warm
 
-RUN_FORMAT = 2  # in format 1, every budget has a number of rounds, and no computing is counted
+# Format 2 has no validation tasks. In format 1, every budget also has a number of rounds, and no
+# computing is counted.
+RUN_FORMAT = 3
 FULL = "full"  # every pool image boxed: not a policy of the product, but its ceiling
 
 

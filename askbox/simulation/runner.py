@@ -70,10 +70,10 @@ def advance(
     changes: dict[str, object] = {"hard_switch": fitted.hard_switch}
     if budget.rounds:
         changes["round_minutes"] = _minutes(state, budget.hours, budget.rounds)
-    map50 = fitted.stats.map50
+    estimate = fitted.stats.estimate
     state = replace(
         state,
-        curve=[*state.curve, *([] if map50 is None else [(state.seconds, map50)])],
+        curve=[*state.curve, *([(state.seconds, estimate.map50)] if estimate else [])],
         settings=state.settings.changed(changes),
     )
     if meter is None:

@@ -9,7 +9,6 @@ from askbox.core.answers import Answer, Box, Click, Kind
 from askbox.core.costs import PROFILES, Costs
 from askbox.core.settings import Settings
 from askbox.detector.calibration import calibration_error, fit_scaling, scaled
-from askbox.evaluation.metrics import accuracy, standard_error
 from askbox.evaluation.stats import Estimate
 from askbox.evaluation.stopping import NOISE, stopping_advice
 from askbox.questions.pricing import measured_costs, price
@@ -51,15 +50,6 @@ def noisy_guesses(random, images):
         for i, (s,) in enumerate(scores)
     }
     return guesses, {i: [BOX] for i in guesses}
-
-
-def test_the_standard_error_matches_the_spread_between_samples():
-    random = np.random.default_rng(0)
-    samples = [noisy_guesses(random, 60) for _ in range(25)]
-    spread = np.std([accuracy(*sample).map50 for sample in samples])
-    assert np.mean([standard_error(*each) for each in samples]) == pytest.approx(spread, rel=0.35)
-    assert standard_error({0: [BOX], 1: [BOX]}, {0: [BOX], 1: [BOX]}) > 20
-    assert standard_error({0: []}, {0: [BOX]}) > 20
 
 
 def test_scaling_calibrates_scores_that_it_never_saw():

@@ -22,7 +22,7 @@ from askbox.selectors.gain import ClassCounts
 from askbox.selectors.policies import policy_for
 from askbox.selectors.state import LoopState
 
-STATS = ValidationStats(50, 3, 2, Predrawing(0.5, shown=3, accepted=2), click_iou=0.9)
+STATS = ValidationStats(3, 2, Predrawing(0.5, shown=3, accepted=2), click_iou=0.9)
 BOX = Box((0.1, 0.1, 0.5, 0.5), 0)
 
 

@@ -293,7 +293,7 @@ class Project:
             warm_boxes=self._warm_boxes.of(self.state or State(), tasks, self.ledger),
             round=round_number,
             pending=[ask for ask in pending if not tasks.is_moot(ask)],
-            curve=[(r.human_seconds, r.map50) for r in measured if r.map50 is not None],
+            curve=[(r.human_seconds, r.estimate.map50) for r in measured if r.estimate],
             overruled=tasks.overruled,
         )
 

@@ -101,7 +101,9 @@ def publish(
     skipped = project.loop_state().skipped_images
 
     def is_first_pass(ask: Ask) -> bool:
-        return not ask.kind.is_question and ask.image not in labelled
+        """A validation task is none: it keeps its place in the queue, and stays empty."""
+        is_new_image = not ask.kind.is_question and ask.image not in labelled
+        return is_new_image and ask.purpose is not Purpose.VALIDATE
 
     def is_wanted(ask: Ask) -> bool:
         """Answers may have come in while the model trained."""

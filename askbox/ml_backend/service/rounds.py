@@ -90,15 +90,13 @@ def train_and_publish(
     labelled = {image for image, each in loop_state.labels.items() if each.is_complete}
     publish(project, trained.asks, Version(loop_state.round), track, labelled)
 
-    stats = trained.stats
     record = RoundRecord(
         **Learned.of(loop_state).model_dump(),
+        **RoundRecord.fields_of(trained.stats.estimate),
         number=loop_state.round,
-        map50=stats.map50,
         hard_switch=trained.hard_switch,
         predraw_from=trained.summary.predraw_from,
         seconds=time.monotonic() - started,
-        error=stats.error,
     )
     project.ledger.set_note("insight", trained.summary.model_dump())
     project.ledger.add_round(record)

@@ -3,7 +3,7 @@
 import time
 from datetime import datetime, timedelta
 
-from askbox.label_config.marker import KEY, TASK_FORMAT, read_marker, read_notes
+from askbox.label_config.marker import KEY, SHARED_FORMAT, read_marker, read_notes
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.studio.client import Studio, task_filter
 from askbox.questions.results import Json
@@ -78,7 +78,7 @@ def synced_until(ledger: Ledger, project_id: int, less: timedelta) -> str:
 def _essentials(task: Json) -> Json:
     """The task without what askbox never reads again, such as a question's picture."""
     marker = read_marker(task["data"])
-    is_bare = marker and (marker.kind.is_question or marker.format == TASK_FORMAT)
+    is_bare = marker and (marker.kind.is_question or marker.format != SHARED_FORMAT)
     notes = read_notes(task).model_copy(update={"classes": None}) if marker else None
     return {
         "id": task["id"],

@@ -6,7 +6,7 @@ from itertools import product
 import httpx
 import pytest
 
-from askbox.core.answers import Kind
+from askbox.core.answers import Kind, Purpose
 from askbox.core.environment import Environment
 from askbox.label_config.user_config import with_classes
 from askbox.ml_backend.service.queue import Queue
@@ -87,10 +87,30 @@ def test_protocol_settings_and_several_projects(site):
     project.update_work(model_version="askbox")
     eventually(lambda: project.reload() or project.work["model_version"] == "askbox-2.1")
 
+    _validate_on_a_random_image(site, project)
+
     assert "FAIL" not in askbox("doctor", project.id).stdout
     askbox("disconnect", other.id)
     for path, number in product(("ml/", "webhooks/"), (other.id, other.work_fields["id"])):
         assert site.studio.call("GET", path, project=number) == []
+
+
+def _validate_on_a_random_image(site, project):
+    """Under `auto`, an empty box task heads the queue, and its time is reported."""
+    person = site.annotator(project)
+    askbox("settings", project.id, *NO_MORE_QUESTIONS)
+    for _ in range(4):  # slowly, since validation gets a share of the time so far
+        person.submit(person.next(), seconds=60)
+    askbox("settings", project.id, "policy=auto")
+    eventually(lambda: rounds(project) == 3, "the first round of auto")
+    served = person.next()
+    project.sync()
+    assert (project.tasks.pending[served.task].purpose, served.ask.boxes) == (Purpose.VALIDATE, ())
+    person.submit(served, seconds=18)
+    now = status(project)
+    assert now["validation_low"] < now["validation_map"] < now["validation_high"]
+    assert now["validation_hours"] == 0.005
+    assert "90% interval" in askbox("status", project.id).stdout
 
 
 def test_the_doctor_names_each_fix(site):

@@ -10,7 +10,6 @@ from statistics import mean, median
 from matplotlib.figure import Figure
 
 from askbox.core.answers import Kind
-from askbox.evaluation.stopping import NOISE
 from askbox.label_config.tasks import Submission
 from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.selectors.state import LoopState
@@ -25,14 +24,6 @@ class AnnotatorRow:
     disagreement: float | None  # on tasks that others answered too
     second_looks: int  # at their images
     corrections: int
-
-
-@dataclass(frozen=True)
-class Saving:
-    images: int
-    objects: int
-    by_hand: float  # hours
-    spent: float  # hours; an answer without a timing counts at the same prices
 
 
 def annotator_rows(
@@ -66,30 +57,13 @@ def annotator_rows(
     return sorted(rows, key=lambda row: -row.answers)
 
 
-def saving(loop_state: LoopState) -> Saving:
-    """What it would have taken to draw a box on every object that is labelled now."""
-    known, costs = loop_state.labels.values(), loop_state.costs
-    images = sum(each.is_complete for each in known)
-    objects = sum(
-        len((each.drawn or each.clicks or ()) if each.is_complete else each.confirmed)
-        for each in known
-    )
-    spent = loop_state.seconds_at(costs)
-    return Saving(
-        images, objects, (images * costs.scan + objects * costs.draw) / 3600, spent / 3600
-    )
-
-
 def chart(rounds: Sequence[RoundRecord], target: float) -> str | None:
     """Validation mAP against human hours, as a data URL."""
-    points = [
-        (r.human_seconds / 3600, r.map50, NOISE * (r.error or 0))
-        for r in rounds
-        if r.map50 is not None
-    ]
+    measured = ((r.human_seconds / 3600, r.estimate) for r in rounds)
+    points = [(hours, e.map50, e.map50 - e.low, e.high - e.map50) for hours, e in measured if e]
     if not points:
         return None
-    hours, scores, margins = zip(*points, strict=True)
+    hours, scores, *margins = zip(*points, strict=True)
     figure = Figure(figsize=(6, 3), layout="constrained")
     axes = figure.subplots()
     axes.errorbar(hours, scores, margins, fmt="o-", c="#2456c9", ecolor="#a9bdee", capsize=3)

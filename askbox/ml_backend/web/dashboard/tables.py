@@ -16,7 +16,7 @@ CLASS_COLUMNS = (
     *("checked", "ap50", "precision", "recall"),
 )
 ANNOTATOR_COLUMNS = ("name", "answers", "skips", "disagreement", "second_looks", "corrections")
-ROUND_COLUMNS = ("number", "human_seconds", "map50", "error")
+ROUND_COLUMNS = ("number", "human_seconds", "map50", "error", "low", "high")
 
 
 def tables(project: Project, context: Context) -> dict[str, Table]:

@@ -8,7 +8,7 @@ from typing import Any
 from askbox.core.answers import Kind
 from askbox.core.boxes import LIKELY
 from askbox.evaluation.diagnosis import Diagnosis
-from askbox.evaluation.stopping import NOISE
+from askbox.evaluation.time_saved import time_saved
 from askbox.ml_backend.service.diagnoses import stored_diagnosis
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.searches import stored_searches
@@ -65,14 +65,13 @@ def overview(project: Project, diagnosis: Diagnosis) -> Context:
     return {
         "status": status_of(project),
         "summary": summary,
-        "noise": NOISE,
         "kinds": dict(zip(Kind, ("Boxes", "Clicks", "Yes/no", "Class"), strict=True)),
         "chart": figures.chart(project.ledger.rounds(), loop_state.settings.target_map),
         "classes": class_rows(project, loop_state, diagnosis),
         "annotators": figures.annotator_rows(
             loop_state, project.tasks.submissions, _names(project)
         ),
-        "saving": figures.saving(loop_state),
+        "saving": time_saved(loop_state, loop_state.costs),
         "timed": sum(answer.seconds is not None for answer in loop_state.answers),
     }
 
