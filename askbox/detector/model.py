@@ -18,6 +18,7 @@ from askbox.detector.heads import proposals, regions
 from askbox.detector.heads.edges import EdgeRefiner
 from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.heads.patch_classifier import PatchClassifier
+from askbox.detector.tracing import is_tracing
 
 NMS_IOU = 0.6
 APART_IOU = 0.3  # the best boxes that overlap less than this keep their scores
@@ -87,21 +88,32 @@ class Model(nn.Module):
         first = regions.predict(self.region_head, feature_map, xyxy)
         fit, classes = first.fit, first.classes
         reliance = classes @ self.reliance
-        learned = torch.arange(len(xyxy)).to(reliance) >= len(feature_map.features.xyxy)
+        learned = torch.arange(xyxy.shape[0]).to(reliance) >= feature_map.features.xyxy.shape[0]
         objectness = torch.where(learned, objectness * reliance, objectness)
         freedom = torch.where(learned, 1, reliance)[:, None]
         xyxy = apply_deltas(xyxy, first.deltas * freedom)
         again = _blend(fit, objectness) * freedom[:, 0] >= REFINED_AGAIN
-        second = regions.predict(self.region_head, feature_map, xyxy[again])
-        xyxy[again] = apply_deltas(xyxy[again], second.deltas * freedom[again] / 2)
-        fit[again], classes[again] = second.fit, (classes[again] + second.classes) / 2
+        rows = again.nonzero()[:, 0]
+        if is_tracing():  # a graph cannot reshape an empty tensor, so it gets a spare row
+            rows = torch.cat([rows, rows.new_zeros(1)])
+        second = regions.predict(self.region_head, feature_map, xyxy[rows])
+        rows, used = rows[: again.sum()], slice(again.sum())
+        xyxy[rows] = apply_deltas(xyxy[rows], second.deltas[used] * freedom[rows] / 2)
+        fit[rows], classes[rows] = second.fit[used], (classes[rows] + second.classes[used]) / 2
         return Scored(xyxy, objectness, _blend(fit, objectness), classes)
 
     def detect(self, feature_map: FeatureMap) -> Detections:
-        scored = self.score(feature_map)
+        xyxy, scores = self.suppress(feature_map, self.score(feature_map))
+        embeddings = regions.embed(feature_map, xyxy)
+        return Detections(*(each.cpu().numpy() for each in (xyxy, scores, embeddings)))
+
+    def suppress(
+        self, feature_map: FeatureMap, scored: Scored, min_score: Tensor | float = MIN_SCORE
+    ) -> tuple[Tensor, Tensor]:
+        """Merges the proposals into boxes (N, 4) and scores (N, classes), the best first."""
         scores = scored.fit[:, None] * scored.classes
         top = scores.amax(1)
-        kept, shares = soft_nms(scored.xyxy, top)
+        kept, shares = soft_nms(scored.xyxy, top, min_score)
         votes = (box_iou(scored.xyxy[kept], scored.xyxy) > VOTE_IOU) * top**2
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
         scores = scores[kept] * shares[:, None]
@@ -110,8 +122,7 @@ class Model(nn.Module):
             scores *= sureness.sqrt()[:, None]
             kept = nms(xyxy, scores.amax(1), NMS_IOU)  # two boxes may have found the same edges
             xyxy, scores = xyxy[kept], scores[kept]
-        embeddings = regions.embed(feature_map, xyxy)
-        return Detections(*(each.cpu().numpy() for each in (xyxy, scores, embeddings)))
+        return xyxy, scores
 
     def likely(self, feature_map: FeatureMap, min_score: float) -> tuple[Box, ...]:
         """The detections whose calibrated score is at least this."""
@@ -124,20 +135,22 @@ class Model(nn.Module):
         return tuple(replace(box, score=scaled(box.score, *scaling)) for box in boxes)
 
 
-def soft_nms(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+def soft_nms(
+    xyxy: Tensor, scores: Tensor, min_score: Tensor | float = MIN_SCORE
+) -> tuple[Tensor, Tensor]:
     """The boxes to keep, the best first, and the share of its score that each keeps.
 
     Where borders are vague, the second-best box on an object is often the right one.
     """
     kept = nms(xyxy, scores, NMS_IOU)
-    kept = kept[scores[kept] >= MIN_SCORE]
+    kept = kept[scores[kept] >= min_score]
     leaders = nms(xyxy[kept], scores[kept], APART_IOU)
-    is_behind = torch.arange(len(kept)).to(leaders)[:, None] > leaders
+    is_behind = torch.arange(kept.shape[0]).to(leaders)[:, None] > leaders
     overlap, _ = best_of(box_iou(xyxy[kept], xyxy[kept[leaders]]) * is_behind)
     shares = torch.exp(-((overlap / FADING_IOU) ** 3))
     shares[leaders] = 1
     faded, order = (scores[kept] * shares).sort(descending=True, stable=True)
-    order = order[faded >= MIN_SCORE]
+    order = order[faded >= min_score]
     return kept[order], shares[order]
 
 

@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torchvision.ops import box_convert
 
-from askbox.detector.backbones.hub import load_network, pixels_of
+from askbox.detector.backbones.hub import Picture, load_network, pixels_of, size_of
+from askbox.detector.tracing import scaled_size
 
 SIDE = 512  # pixels, of the input's long side
 
@@ -26,11 +26,10 @@ class DetrProposer:
         return model.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
-    def propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
+    def propose(self, image: Picture) -> tuple[Tensor, Tensor]:
         """A box's objectness is its chance of being any class that DETR knows."""
-        width, height = (max(32, round(SIDE * s / max(image.size))) for s in image.size)
         # In full precision, since bfloat16 would round a side by some pixels.
-        output = self.network(pixels_of(image, (width, height)))
+        output = self.network(pixels_of(image, scaled_size(size_of(image), SIDE, least=32)))
         xyxy = box_convert(output.pred_boxes[0], "cxcywh", "xyxy").clamp(0, 1)
         return xyxy.cpu(), 1 - output.logits[0].softmax(-1)[:, -1].cpu()
 

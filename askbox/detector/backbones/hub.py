@@ -1,6 +1,9 @@
 """Loading a pretrained network, and preparing its input."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +11,12 @@ import torch
 from PIL import Image
 from safetensors import SafetensorError
 from torch import Tensor
-from torchvision.transforms.functional import normalize, to_tensor
+from torch.nn import functional
+from torchvision.transforms.functional import pil_to_tensor
 
 from askbox.core.errors import AskboxError
 from askbox.detector.backbones.gpu import cuda_fault
+from askbox.detector.tracing import is_tracing
 
 # The commits that we test. Cached features and saved models know a network by its name alone,
 # so a commit with other weights needs a new version of both formats.
@@ -21,23 +26,49 @@ REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
+MEANS, SPREADS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
+Picture = Image.Image | Tensor  # RGB; a tensor is (height, width, 3) bytes, as in an exported graph
+
+_on_cpu = ContextVar("on_cpu", default=False)
 _loading = threading.Lock()  # transformers patches PyTorch's globals while it loads a model
 
 
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() and not cuda_fault() else "cpu")
+    has_gpu = not _on_cpu.get() and torch.cuda.is_available() and not cuda_fault()
+    return torch.device("cuda" if has_gpu else "cpu")
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    """Makes `device` the CPU in this thread, also where there is a GPU."""
+    token = _on_cpu.set(True)
+    try:
+        yield
+    finally:
+        _on_cpu.reset(token)
 
 
 def quick_precision() -> torch.autocast:
     """bfloat16 where the CPU has instructions for it: twice as fast there, and slower elsewhere."""
     is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast("cpu", torch.bfloat16, enabled=is_native)
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_native and not is_tracing())
 
 
-def pixels_of(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
-    pixels = to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))
-    return normalize(pixels, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])[None].to(device())
+def size_of(image: Picture) -> tuple[int, int]:
+    """Width and height."""
+    return (image.shape[1], image.shape[0]) if isinstance(image, Tensor) else image.size
+
+
+def pixels_of(image: Picture, size_wh: tuple[int, int]) -> Tensor:
+    """A network's input (1, 3, height, width): the image at this size, with normalised colours."""
+    if isinstance(image, Tensor):
+        planes = image.permute(2, 0, 1)[None]
+        planes = functional.interpolate(planes, size_wh[::-1], mode="bicubic", antialias=True)
+    else:
+        planes = pil_to_tensor(image.resize(size_wh, Image.Resampling.BICUBIC))[None].contiguous()
+    means, spreads = torch.tensor([MEANS, SPREADS])[..., None, None]
+    return ((planes.float() / 255 - means) / spreads).to(device())
 
 
 def load_network(auto_class: str, name: str, variable: str, **config: Any) -> Any:

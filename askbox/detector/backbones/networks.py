@@ -1,15 +1,15 @@
 """The interfaces of the pretrained networks, and the ones that an installation uses."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 from askbox.core.environment import FINE_ENCODER, SEGMENTER, Environment
 from askbox.detector.backbones.detr import DetrProposer
 from askbox.detector.backbones.dinov2 import Dinov2Encoder
+from askbox.detector.backbones.hub import Picture
 from askbox.detector.backbones.resnet import ResnetEncoder
 from askbox.detector.backbones.sam2 import Segmenter
 
@@ -20,7 +20,7 @@ class Backbone(Protocol):
     name: str  # a Hugging Face model or a folder; it also keys the feature cache
 
     @property
-    def network(self) -> object:
+    def network(self) -> Any:
         """Loaded on first use. Raises AskboxError where the weights cannot be had."""
 
 
@@ -30,8 +30,11 @@ class Encoder(Backbone, Protocol):
     def map_size(self, size_wh: tuple[int, int], zoom: float) -> tuple[int, int]:
         """The patches across and down, for an image of this many pixels."""
 
-    def encode(self, image: Image.Image, zoom: float) -> Tensor:
+    def encode(self, image: Picture, zoom: float) -> Tensor:
         """(2, down, across, channels): the last layer, and a middle one that keeps textures."""
+
+    def prepare_tracing(self, zoom: float) -> None:
+        """Must be called before `encode` is traced for export."""
 
 
 class FineEncoder(Backbone, Protocol):
@@ -41,14 +44,14 @@ class FineEncoder(Backbone, Protocol):
     def is_available(self) -> bool:
         """Whether its weights can be had. New models do without it otherwise."""
 
-    def encode(self, image: Image.Image, patches_wh: tuple[int, int]) -> list[Tensor]:
+    def encode(self, image: Picture, patches_wh: tuple[int, int]) -> list[Tensor]:
         """Maps (down, across, channels) of values from 0 up, with 4, 2 and 1 cells to a patch."""
 
 
 class Proposer(Backbone, Protocol):
     """Finds boxes around objects of any class."""
 
-    def propose(self, image: Image.Image) -> tuple[Tensor, Tensor]:
+    def propose(self, image: Picture) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4), as xyxy in fractions of the image, and their objectness (N,)."""
 
 

@@ -4,12 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 from askbox.core.errors import AskboxError
 from askbox.core.logs import project_log
-from askbox.detector.backbones.hub import load_network, pixels_of, quick_precision
+from askbox.detector.backbones.hub import Picture, load_network, pixels_of, quick_precision
 
 VARIABLE = "ASKBOX_FINE_ENCODER"
 PATCH = 16  # pixels: the stride of the last stage that is used
@@ -38,7 +37,7 @@ class ResnetEncoder:
             return False
 
     @torch.no_grad()
-    def encode(self, image: Image.Image, patches_wh: tuple[int, int]) -> list[Tensor]:
+    def encode(self, image: Picture, patches_wh: tuple[int, int]) -> list[Tensor]:
         across, down = patches_wh
         pixels = pixels_of(image, (across * PATCH, down * PATCH))
         with quick_precision():

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from askbox.detector.features.store import Features
+from askbox.detector.tracing import is_tracing, stacked
 
 COMPONENTS = 128  # principal components that are kept
 REDUCED = 64  # the leading components, for comparing patches
@@ -57,14 +58,14 @@ class FeatureMap:
     def extent(self) -> Tensor:
         """Patches across and down: multiplies fractions into patches."""
         down, across, _ = self.reduced.shape
-        return self.reduced.new_tensor([across, down])
+        return stacked(across, down).to(self.reduced)
 
     @cached_property
     def points(self) -> Tensor:
         """(patches, 2) the centre of each patch, row by row."""
         down, across, _ = self.reduced.shape
-        yx = torch.cartesian_prod(torch.arange(down), torch.arange(across)).to(self.extent)
-        return (yx.flip(1) + 0.5) / self.extent
+        y, x = torch.meshgrid(torch.arange(down), torch.arange(across), indexing="ij")
+        return (torch.stack([x, y], -1).view(-1, 2).to(self.extent) + 0.5) / self.extent
 
     @cached_property
     def full_table(self) -> Tensor:
@@ -90,7 +91,7 @@ def pool(table: Tensor, xyxy: Tensor, cuts: tuple[float, ...]) -> Tensor:
     The cost does not depend on a box's size. What lies outside the image counts as zero.
     """
     rows, columns, _ = table.shape
-    smallest = 0.25 / table.new_tensor([columns - 1, rows - 1])
+    smallest = 0.25 / stacked(columns - 1, rows - 1).to(table)
     size = torch.maximum(xyxy[:, 2:] - xyxy[:, :2], smallest)
     edges = xyxy[:, :2, None] + size[..., None] * table.new_tensor(cuts)  # (N, xy, cuts)
     return pool_grid(table, edges[:, 0], edges[:, 1])
@@ -106,13 +107,15 @@ def pool_grid(table: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
     fx, fy = xs - x, ys - y
 
     corner = y[:, :, None] * columns + x[:, None, :]  # (N, cuts, cuts)
-    indices = corner[..., None] + corner.new_tensor([0, 1, columns, columns + 1])
+    indices = corner[..., None] + stacked(0, 1, columns, columns + 1).to(corner)
     wx, wy = torch.stack([1 - fx, fx], -1), torch.stack([1 - fy, fy], -1)
     weights = wy[:, :, None, :, None] * wx[:, None, :, None, :]
-    sums = functional.embedding_bag(  # bilinear look-ups in one fused call
-        indices.view(-1, 4),
-        table.view(-1, channels),
-        per_sample_weights=weights.reshape(-1, 4),
-        mode="sum",
-    ).view(*corner.shape, channels)
-    return sums.diff(dim=1).diff(dim=2) / areas[..., None]
+    sums = _look_up(table.view(-1, channels), indices.view(-1, 4), weights.reshape(-1, 4))
+    return sums.view(*corner.shape, channels).diff(dim=1).diff(dim=2) / areas[..., None]
+
+
+def _look_up(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+    """(N, channels) weighted sums of the table's rows, from indices and weights (N, 4)."""
+    if is_tracing():  # ONNX has no such fused operator, and would loop over the N sums
+        return (weights[:, None] @ table[indices])[:, 0]
+    return functional.embedding_bag(indices, table, per_sample_weights=weights, mode="sum")

@@ -13,9 +13,11 @@ from torch.nn import functional
 from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.resnet import CHANNELS
 from askbox.detector.features.cache import Tensors
+from askbox.detector.tracing import is_tracing
 
 # They give the stages, together, about the spread of the encoder's layers.
 STAGE_SCALES = (5.0, 2.9, 2.0)
+STAGE_CELLS = (4, 2, 1)  # along the side of a patch
 EDGE_STAGES = 2  # the first stages, which are also kept at their own resolution
 EDGE_CHANNELS = CHANNELS[:EDGE_STAGES]
 
@@ -41,8 +43,8 @@ def pack(stages: list[Tensor]) -> Tensors:
     """A cache entry, from the stages that a FineEncoder gives."""
     down, across, _ = stages[-1].shape
     by_patch = [
-        scale * each.unflatten(0, (down, -1)).unflatten(2, (across, -1)).mean((1, 3))
-        for scale, each in zip(STAGE_SCALES, stages, strict=True)
+        scale * each.view(down, cells, across, cells, -1).mean((1, 3))
+        for scale, cells, each in zip(STAGE_SCALES, STAGE_CELLS, stages, strict=True)
     ]
     entry: Tensors = {}
     for place, each in enumerate(
@@ -58,7 +60,8 @@ def unpack(entry: Tensors, coarse: Tensor) -> tuple[Tensor, tuple[Quantised, ...
         Quantised(entry[f"codes {place}"], entry[f"steps {place}"])
         for place in range(1 + EDGE_STAGES)
     )
-    if coarse.shape[:2] != (size := by_patch.codes.shape[:2]):
+    size = by_patch.codes.shape[:2]
+    if is_tracing() or coarse.shape[:2] != size:
         enlarged = functional.interpolate(coarse[None].permute(0, 3, 1, 2), size, mode="bilinear")
         coarse = enlarged[0].permute(1, 2, 0)
     return torch.cat([coarse, by_patch.values()], -1), tuple(stages)

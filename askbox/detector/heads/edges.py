@@ -71,7 +71,7 @@ class EdgeRefiner(nn.Module):
         count, bins = len(weight), torch.arange(BINS, device=strips.device)
         # All members in one product, which is far quicker than one for each.
         hidden = strips.flatten(1, 2) @ weight.permute(1, 2, 0, 3).flatten(2)
-        hidden = hidden.unflatten(2, (count, HIDDEN)).permute(2, 0, 1, 3)
+        hidden = hidden.view(4, -1, count, HIDDEN).permute(2, 0, 1, 3)
         hidden = (hidden + self.bias[members].to(hidden)).relu().reshape(count, -1, BINS, HIDDEN)
         for layer, step in zip(self.convolutions, DILATIONS, strict=True):
             taps = torch.stack([bins - step, bins, bins + step], 1).clamp(0, BINS - 1).flatten()

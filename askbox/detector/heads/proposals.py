@@ -12,6 +12,7 @@ from askbox.detector.features.feature_map import COMPONENTS, FeatureMap
 from askbox.detector.geometry import around, best_of, centres, labels_of, sizes, xyxy_of
 from askbox.detector.heads.ensemble import FoldEnsemble, Rows
 from askbox.detector.heads.examples import Example
+from askbox.detector.tracing import smaller, stacked, unstacked
 
 DIRECTIONS = [(-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1)]
 RAY_STEPS = (1, 2, 3, 4, 6, 8, 11, 15)  # patches; similarity along a ray shows an object's extent
@@ -20,7 +21,7 @@ CENTRE_SPREAD = 0.17  # of a box's sides
 CENTRE_ZONE = 0.3  # patches this near to the centre learn the box
 MIN_ZONE_SIDE = 3.0  # patches; smaller objects get the zone of one this large
 TYPICAL_SIDE = 6.0  # patches; what an untrained head predicts
-PROPOSALS_PER_PATCH = 0.1
+PROPOSALS_PER_PATCH, MIN_PROPOSALS = 0.1, 64
 SUPPRESSION_IOU = 0.65
 
 
@@ -108,8 +109,9 @@ def propose(head: FoldEnsemble, feature_map: FeatureMap) -> tuple[Tensor, Tensor
     offset = outputs[:, 1:3] * size.clamp(min=MIN_ZONE_SIDE)
     xyxy = around(feature_map.points + offset / feature_map.extent, size / feature_map.extent)
 
-    count = max(round(PROPOSALS_PER_PATCH * len(xyxy)), 64)
-    best = objectness.topk(min(8 * count, len(xyxy))).indices
+    share = stacked(xyxy.shape[0]).double() * PROPOSALS_PER_PATCH
+    (count,) = unstacked(share.round().long().clamp(min=MIN_PROPOSALS))
+    best = objectness.topk(smaller(8 * count, xyxy.shape[0])).indices
     xyxy, objectness = xyxy[best], objectness[best]
     kept = nms(xyxy, objectness, SUPPRESSION_IOU)[:count]
     votes = (box_iou(xyxy[kept], xyxy) > SUPPRESSION_IOU) * (objectness + 1e-6)
@@ -118,4 +120,6 @@ def propose(head: FoldEnsemble, feature_map: FeatureMap) -> tuple[Tensor, Tensor
 
 def support(xyxy: Tensor, proposals: Tensor, objectness: Tensor, sharpness: float = 1) -> Tensor:
     """(N,) for any boxes: the best product of a proposal's objectness and its overlap."""
+    if not len(proposals):
+        return xyxy.new_zeros(xyxy.shape[0])
     return best_of(box_iou(xyxy, proposals) ** sharpness * objectness)[0]

@@ -114,7 +114,7 @@ def describe(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
         rows[:, sides].flatten(1),
         columns[:, sides].flatten(1),
         likeness.sum(-1).flatten(1),
-        class_map[torch.arange(len(xyxy)), :, :, label].flatten(1),
+        class_map.gather(3, label.view(-1, 1, 1, 1).expand(-1, 6, 6, 1)).flatten(1),
         log_size.diff(dim=1),
         ((xyxy - 0.5).abs() > 0.49).float(),  # touches the image's border
         torch.stack([proposals.support(xyxy, *pretrained, power) for power in (1, 3, 9)], 1),
