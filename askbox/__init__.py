@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from askbox.api import Project
     from askbox.core.errors import AskboxError, UnreadableImage
     from askbox.core.settings import Settings
+    from askbox.core.videos import UnreadableVideo
     from askbox.datasets.scoring import evaluate
     from askbox.datasets.writing import Exported
     from askbox.detector.standalone import Detection, Detector
@@ -35,6 +36,7 @@ _MODULES = {
     "Status": "ml_backend.service.status",
     "TestSetReport": "ml_backend.service.testset.report",
     "UnreadableImage": "core.errors",
+    "UnreadableVideo": "core.videos",
     "evaluate": "datasets.scoring",
 }
 __all__ = [
@@ -49,5 +51,6 @@ __all__ = [
     "Status",
     "TestSetReport",
     "UnreadableImage",
+    "UnreadableVideo",
     "evaluate",
 ]

@@ -106,6 +106,13 @@ class Project:
         record = train_now(self._project, Networks.of(self._project.environment), silently)
         return self._project.model_folder(record.number)
 
+    def model(self, out: StrPath) -> Path:
+        """Writes the model for shipping, after any training that it needs. Returns its folder."""
+        from askbox.ml_backend.service.shipping import ship
+
+        ship(self._project, folder := Path(out).expanduser(), silently)
+        return folder
+
     def export(
         self,
         out: StrPath,

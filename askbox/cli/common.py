@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""What several commands share. It must import with the light install alone."""
 
 import signal
 from collections.abc import Iterator
@@ -11,11 +11,10 @@ from askbox.cli.console import say
 from askbox.core.environment import Environment
 from askbox.core.errors import AskboxError
 from askbox.core.settings import setting_name
-from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.studio.client import Studio
 
 if TYPE_CHECKING:
     from askbox.detector.backbones.networks import Networks
+    from askbox.ml_backend.service.project import Project
 
 ProjectId = Annotated[
     int,
@@ -25,16 +24,19 @@ ProjectId = Annotated[
 ]
 
 
-def _score(value: float) -> float:
-    if not 0 <= value <= 1:
+def checked_score(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
         raise typer.BadParameter("must be a number from 0 to 1")
     return value
 
 
-MinScore = Annotated[float, typer.Option(callback=_score, help="For a box of the model's.")]
+MinScore = Annotated[float, typer.Option(callback=checked_score, help="For a box of the model's.")]
 
 
-def open_project(project_id: int) -> Project:
+def open_project(project_id: int) -> "Project":
+    from askbox.ml_backend.service.project import Project
+    from askbox.ml_backend.studio.client import Studio
+
     environment = Environment.load()
     return Project(Studio.from_environment(environment), project_id, environment)
 

@@ -1,13 +1,13 @@
-"""The commands that run the model once and exit."""
+"""The commands that make a model once and exit."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from askbox.cli.common import MinScore, ProjectId, networks, open_project
+from askbox.cli.common import ProjectId, networks, open_project
 from askbox.cli.console import say, track, warn
-from askbox.core.boxes import LIKELY
+from askbox.detector.shipping.card import ShippedCard, check_replaceable
 from askbox.ml_backend.service.settings import adopt_extra_params
 
 
@@ -22,20 +22,27 @@ def train(project_id: ProjectId) -> None:
     say(f"Project {project.id}: {train_now(project, networks(project.environment), track)}.")
 
 
-def detect(
-    model: Annotated[Path, typer.Argument(help="A model's folder; `askbox status` names one.")],
-    images: Annotated[list[Path], typer.Argument(help="Files or folders.")],
-    out: Annotated[Path, typer.Option(help="The COCO file to write.")],
-    draw: Annotated[Path | None, typer.Option(help="A folder for copies with the boxes.")] = None,
-    min_score: MinScore = LIKELY,
+def model(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A project's number, or a model's folder.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for model.onnx and model.json.")],
 ) -> None:
-    """Run a saved model on images, without Label Studio."""
-    from askbox.datasets.detections import write_detections
-    from askbox.detector.standalone import Detector
+    """Write the model as one ONNX file, which runs anywhere without PyTorch."""
+    check_replaceable(out := out.expanduser())
+    if source.strip().isdecimal():
+        project = open_project(int(source))
+        from askbox.ml_backend.service.shipping import ship
 
-    count, boxes, problems = write_detections(
-        Detector.load(model), images, out, draw, min_score, track
-    )
-    for path, problem in problems.items():
-        warn(f"Skipped {path}: {problem}")
-    say(f"Wrote {boxes} boxes on {count} images to {out}.")
+        card = ship(project, out, track)
+    else:
+        from askbox.detector.shipping.conversion import convert
+
+        card = convert(Path(source).expanduser(), out, track)
+    say(f"Wrote model.onnx and model.json to {out}. {_accuracy(card)}")
+
+
+def _accuracy(card: ShippedCard) -> str:
+    if (measured := card.accuracy) is None:
+        return "Its accuracy has not been measured; `askbox eval` scores it on labelled images."
+    return f"Expect an mAP50 of {measured.map50:.1f} ({measured.low:.1f} to {measured.high:.1f})."

@@ -1,9 +1,9 @@
-"""A detector's boxes on image files, as COCO and as pictures."""
+"""A detector's boxes on image and video files, as COCO and as pictures."""
 
 import io
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.files import write_atomically
 from askbox.core.progress import Track
+from askbox.core.videos import VIDEO_SUFFIXES, UnreadableVideo, frames, is_video
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats.coco import placed
 from askbox.datasets.source import EXPORT_FORMAT, PREDICTED
@@ -26,22 +27,23 @@ def write_detections(
     paths: Sequence[Path],
     out: Path,
     draw: Path | None,
-    min_score: float,
+    min_score: float | None,
     track: Track,
+    per_second: float | None = None,
 ) -> tuple[int, int, dict[Path, str]]:
-    """Returns the numbers of images and of boxes, and why any file was skipped."""
+    """Returns the numbers of images and of boxes, and why any file was skipped.
+
+    Each frame of a video counts as an image.
+    """
     _check_replaceable(out)
     images: list[dict[str, object]] = []
     annotations: list[dict[str, object]] = []
-    problems = {}
-    for name, file in track(_named_files(paths), "Detecting"):
-        try:
-            picture = detector.picture(file)
-        except UnreadableImage as error:
-            problems[file] = str(error)
-            continue
+    problems: dict[Path, str] = {}
+    files = track(_named_files(paths), "Detecting")
+    for name, origin, picture in _pictures(detector, files, per_second, problems):
         found, (width, height) = detector.detect(picture, min_score), picture.size
-        images.append({"id": len(images) + 1, "file_name": name, "width": width, "height": height})
+        image = {"id": len(images) + 1, "file_name": name, "width": width, "height": height}
+        images.append(image | origin)
         for each in found:
             label = detector.categories[detector.classes.index(each.label)][0]
             ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": label}
@@ -63,6 +65,29 @@ def write_detections(
     return len(images), len(annotations), problems
 
 
+def _pictures(
+    detector: Detector,
+    files: Iterable[tuple[str, Path]],
+    per_second: float | None,
+    problems: dict[Path, str],
+) -> Iterator[tuple[str, dict[str, object], Image.Image]]:
+    """Each image and frame, with its name and a frame's origin. Failures go into `problems`."""
+    for name, file in files:
+        seconds = None
+        try:
+            if not is_video(file):
+                yield name, {}, detector.picture(file)
+                continue
+            for seconds, frame in frames(file, per_second):
+                yield (
+                    f"{name}@{seconds:09.3f}s",
+                    {"video": name, "seconds": round(seconds, 3)},
+                    frame,
+                )
+        except (UnreadableImage, UnreadableVideo) as error:
+            problems[file] = str(error) if seconds is None else f"after {seconds:.1f} s: {error}"
+
+
 def _check_replaceable(out: Path) -> None:
     if out.is_dir():
         raise AskboxError(f"{out} is a folder. Give --out a file, as in boxes.json.")
@@ -81,11 +106,13 @@ def _named_files(paths: Sequence[Path]) -> list[tuple[str, Path]]:
     files = [
         f
         for path in paths
-        for f in (files_under(path, IMAGE_SUFFIXES) if path.is_dir() else [path])
+        for f in (
+            files_under(path, {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}) if path.is_dir() else [path]
+        )
     ]
     files = [file for file in dict.fromkeys(files) if not file.name.endswith(DRAWN_SUFFIX)]
     if not files:
-        raise AskboxError(f"{root} holds no images.")
+        raise AskboxError(f"{root} holds no images or videos.")
     return [(file.relative_to(root).as_posix(), file) for file in files]
 
 

@@ -16,6 +16,7 @@ from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig
 from askbox.detector.model import Model
+from askbox.detector.shipping.card import MeasuredAccuracy, Score, is_shipped
 
 MODEL_FORMAT, OLDEST_FORMAT = 4, 2  # format 2 has no textures, and 3 no fine features
 FIRST_WITH_DISPLAY_RANGE = 4  # format
@@ -36,6 +37,8 @@ class Card(_Versioned, frozen=True):
     fine_encoder: str = FINE_ENCODER
     channels: int = Field(gt=0, le=8192)
     display_range: DisplayRange | None = None  # of the project; None if it had no deep image
+    thresholds: dict[int, Score] = {}  # by label, for the classes whose best score was measured
+    accuracy: MeasuredAccuracy | None = None
 
 
 def model_files(
@@ -57,7 +60,19 @@ def model_files(
         channels=model.channels,
         display_range=display_range,
     )
-    return {WEIGHTS: save(weights), CARD: card.model_dump_json(indent=2, by_alias=True).encode()}
+    return {WEIGHTS: save(weights), CARD: _encoded(card)}
+
+
+def with_measurements(
+    files: Mapping[str, bytes], thresholds: Mapping[int, float], estimate: object | None
+) -> dict[str, bytes]:
+    """A model's files, with what validation found in the card. `estimate` is its Estimate."""
+    accuracy = None if estimate is None else MeasuredAccuracy.model_validate(estimate)
+    measured = {"thresholds": dict(thresholds), "accuracy": accuracy}
+    return {
+        **files,
+        CARD: _encoded(Card.model_validate_json(files[CARD]).model_copy(update=measured)),
+    }
 
 
 def save_model(files: Mapping[str, bytes], folder: Path) -> None:
@@ -68,6 +83,8 @@ def save_model(files: Mapping[str, bytes], folder: Path) -> None:
 def load_model(folder: Path) -> tuple[Model, Card]:
     if not (folder / CARD).is_file():
         raise AskboxError(f"{folder} holds no {CARD}. `askbox status` names a project's model.")
+    if is_shipped(folder):
+        raise AskboxError(f"{folder} holds a shipped model. Give a trained model's folder.")
     content = (folder / CARD).read_text("utf-8-sig", errors="replace")
     try:
         found = _Versioned.model_validate_json(content).format
@@ -106,6 +123,10 @@ def usable_model(
 @lru_cache(maxsize=8)
 def _loaded(folder: Path, _written: int) -> tuple[Model, Card]:
     return load_model(folder)
+
+
+def _encoded(card: Card) -> bytes:
+    return card.model_dump_json(indent=2, by_alias=True).encode()
 
 
 def _stored(name: str) -> str:

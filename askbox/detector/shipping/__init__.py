@@ -1,0 +1,1 @@
+"""Shipped models: one ONNX file and its card, which run without PyTorch."""
