@@ -8,7 +8,7 @@ from askbox.core.progress import Track
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.model import Model
-from askbox.detector.storage import save_model, usable_model
+from askbox.detector.storage import save_model, usable_model, with_measurements
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor, Job, Round
 from askbox.ml_backend.service.cleanup import clean_up
@@ -82,7 +82,8 @@ def train_and_publish(
     if (project.classes.keys, strategy) != (loop_state.classes, loop_state.settings.strategy):
         return train_and_publish(project, dispatcher, track, compute_at_most)
     store_click_boxes(project.ledger, loop_state, trained.click_boxes)
-    save_model(trained.files, project.model_folder(loop_state.round))
+    files = with_measurements(trained.files, trained.stats.thresholds, trained.stats.estimate)
+    save_model(files, project.model_folder(loop_state.round))
     store_diagnosis(project, trained.diagnosis, loop_state.round)
     if trained.hard_switch and not loop_state.settings.hard_switch:
         project.change_state(lambda state: state.with_settings({"hard_switch": True}))

@@ -73,6 +73,7 @@ def test_each_mistake_gets_one_clear_line(site, monkeypatch, tmp_path):
     assert "no <RectangleLabels>" in refusal("connect", no_boxes["id"])
     assert "no project 99999" in refusal("status", 99999)
     assert "not connected" in refusal("train", project.id)
+    assert "no model yet" in refusal("model", project.id, "--out", tmp_path / "model")
     assert "holds no images" in refusal("up", tmp_path, "--labels", "cat")
     assert "ASKBOX_BACKEND_PASSWORD" in refusal("serve", "--host", "0.0.0.0", "--port", 0)
     assert "ASKBOX_REDIS_URL" in refusal("worker")

@@ -18,6 +18,7 @@ from askbox.detector.backbones.networks import Networks
 from askbox.label_config.user_config import new_config
 from askbox.ml_backend.service.known_classes import predraw_known_classes
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.shipping import up_to_date_model
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.web.predict import predict
 from askbox.simulation.sample import write_sample
@@ -101,12 +102,13 @@ def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeyp
     assert "is learning" in capsys.readouterr().out
     detector = run("nightly.py", number, tmp_path / "yolo", shapes.files[9])["detector"]
     assert "5 images; 12 files written" in capsys.readouterr().out
+    project = Project(site.studio, number, site.environment)
+    assert up_to_date_model(project, silently) == project.latest_model_folder()
 
     (tmp_path / "new" / "labels").mkdir(parents=True)
     (tmp_path / "new" / "classes.txt").write_text("circle")
     shutil.copy(shapes.files[9], tmp_path / "new")
     askbox("import", number, tmp_path / "new")
-    project = Project(site.studio, number, site.environment)
     project.sync()
     ((served,),) = predict(project, Networks.of(site.environment), [max(project.tasks.urls)])
     found = detector.detect(shapes.files[9], min_score=0)[: len(served["result"])]
@@ -123,6 +125,18 @@ def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeyp
         found[0].label,
         pytest.approx(found[0].xyxy[0], abs=0.1),
     )
+
+    # Shipping learns a new answer once, also without a backend or a connection.
+    first = min(project.tasks.labels)
+    (answer,) = site.studio.call("GET", f"tasks/{first}/annotations/")
+    site.studio.call("DELETE", f"annotations/{answer['id']}/")
+    askbox("disconnect", number)
+    client = LabelStudio(base_url=site.local.url, api_key=site.local.login.token)
+    shipped = api.Detector.load(api.Project(client, number).model(tmp_path / "shipped"))
+    assert shipped.classes == detector.classes
+    assert shipped.detect(shapes.files[9])
+    monkeypatch.delattr("askbox.ml_backend.service.shipping.fit")
+    assert up_to_date_model(project, silently) != project.latest_model_folder()
 
 
 def test_a_warm_start_makes_the_first_tasks_checks(site, shapes, tmp_path, monkeypatch):
