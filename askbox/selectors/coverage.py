@@ -32,24 +32,24 @@ def by_coverage(
     """
     images = list(found)
     scores = np.concatenate([each.scores for each in found.values()])
-    chance = _chances(scores.sum(1), objects_per_image * len(images))
+    chance = object_chances(scores.sum(1), objects_per_image * len(images))
     kept = chance >= MIN_CHANCE
     slot = np.repeat(np.arange(len(images)), [len(each) for each in found.values()])[kept]
     chance, shares = chance[kept], scores[kept] / scores[kept].sum(1, keepdims=True)
     embeddings = np.concatenate([each.embeddings for each in found.values()])[kept]
     centre = np.average(embeddings, axis=0, weights=chance)
-    embeddings, labelled = _directions(embeddings - centre), _directions(labelled - centre)
+    embeddings, labelled = directions(embeddings - centre), directions(labelled - centre)
 
     objects = np.bincount(slot, chance, len(images))
     weights = chance / objects.clip(min=1)[slot] * criticalness[kept]  # a crowd is one scene
     targets = np.argsort(-weights * (shares @ worth(examples)), kind="stable")[:MAX_COVERED]
     parts = np.array_split(labelled, len(labelled) // MAX_COVERED + 1)
-    covered = np.max([_likeness(p, embeddings[targets]).max(0, initial=0) for p in parts], axis=0)
+    covered = np.max([likeness(p, embeddings[targets]).max(0, initial=0) for p in parts], axis=0)
     bounds = np.searchsorted(slot, np.arange(len(images) + 1))
     own = [slice(*bounds[place : place + 2]) for place in range(len(images))]
     offered = np.array(
         [
-            (chance[s, None] * _likeness(embeddings[s], embeddings[targets])).max(0, initial=0)
+            (chance[s, None] * likeness(embeddings[s], embeddings[targets])).max(0, initial=0)
             for s in own
         ],
         dtype=np.float32,
@@ -66,16 +66,16 @@ def by_coverage(
         yield images[best]
 
 
-def _chances(scores: Floats, expected: float) -> Floats:
+def object_chances(scores: Floats, expected: float) -> Floats:
     """Each detection's chance of being an object, scaled by how many objects are expected."""
     typical = np.sort(scores)[::-1][: max(round(expected), 1)].mean()
     return (scores / typical).clip(max=1) ** 2
 
 
-def _directions(vectors: Floats) -> Floats:
+def directions(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return (vectors / lengths.clip(min=1e-6)).astype(np.float32)
 
 
-def _likeness(a: Floats, b: Floats) -> Floats:
+def likeness(a: Floats, b: Floats) -> Floats:
     return (a @ b.T).clip(min=0) ** 2

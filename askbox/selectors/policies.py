@@ -11,6 +11,7 @@ from askbox.evaluation.stats import Predrawing, ValidationStats
 from askbox.evaluation.stopping import NOISE
 from askbox.selectors.allocation import KindRule, TaskAllocation
 from askbox.selectors.context import Ranker, SelectionContext, TaskSource
+from askbox.selectors.doubts import DoubtfulObjects
 from askbox.selectors.finishing import Finishing
 from askbox.selectors.follow_ups import Corrections, NewClasses, SoftSwitch
 from askbox.selectors.gain import ClassCounts
@@ -113,6 +114,7 @@ _AUTO = Policy(
         ValidationImages(),
         Corrections((NewClasses(), SoftSwitch())),
         SecondLooks(),
+        DoubtfulObjects(),
         PayingQuestions(Cem(running_quota)),
         RankedImages(),
     ),

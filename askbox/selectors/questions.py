@@ -69,7 +69,7 @@ class OnlyQuestions:
 
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         allocation = context.allocation
-        budget = ROUNDS_QUEUED * allocation.seconds - _pending_seconds(context)
+        budget = ROUNDS_QUEUED * allocation.seconds - pending_seconds(context)
         if budget <= 0:
             return []
         asks = self.picker.pick(context, context.ranking, allocation.seconds)
@@ -85,7 +85,7 @@ class PayingQuestions:
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         allocation, costs = context.allocation, context.allocation.costs
         stage = QUESTION_SHARE * allocation.seconds
-        if (budget := stage - _pending_seconds(context)) <= 0:
+        if (budget := stage - pending_seconds(context)) <= 0:
             return []
         # A question is wasted on an image that is about to be labelled whole.
         asks = self.picker.pick(context, context.ranking[allocation.images_per_round :], stage)
@@ -100,6 +100,6 @@ def run_of(ask: Ask) -> tuple[bool, int | None]:
     return ask.kind is Kind.CLASS, ask.boxes[0].label
 
 
-def _pending_seconds(context: SelectionContext) -> float:
+def pending_seconds(context: SelectionContext) -> float:
     pending = (ask for ask in context.state.pending if ask.kind.is_question)
     return sum(question_price(ask, context.allocation.costs) for ask in pending)

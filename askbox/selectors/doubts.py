@@ -1,0 +1,80 @@
+"""Class questions about the objects whose class the model doubts.
+
+A whole image holds mostly objects of kinds that the model knows. One question goes straight to an
+object of a rare or new kind, in any image of the pool.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from askbox.core.answers import Answer, Ask, Kind, Purpose
+from askbox.core.boxes import Detections, Floats
+from askbox.selectors.context import SelectionContext
+from askbox.selectors.coverage import directions, likeness, object_chances
+from askbox.selectors.duplicates import copies_ahead
+from askbox.selectors.questions import pending_seconds
+
+ROUND_SHARE = 0.5  # of a round's time, at most
+MIN_GAIN = 0.12  # the chance that an answer corrects the model, for a question to be worth asking
+MAX_CANDIDATES = 3000
+RECENT_ANSWERS, PRIOR_ANSWERS = 40, 6
+
+
+class DoubtfulObjects:
+    def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
+        state, allocation, observed = context.state, context.allocation, context.observed
+        seconds = ROUND_SHARE * allocation.seconds - pending_seconds(context)
+        # A question is wasted on an image that is about to be labelled whole, or on a copy.
+        images = context.ranking[allocation.images_per_round :]
+        copies = copies_ahead(images, observed.signatures)
+        found = {i: observed.candidates[i] for i in images if not copies[i]}
+        if len(state.classes) < 2 or seconds <= 0 or not any(found.values()):
+            return []
+        hit_rate = _hit_rate(state.answers, allocation.stats.click_right)
+        picks = by_doubt(
+            found,
+            observed.labelled.embeddings,
+            allocation.stats.objects_per_image,
+            MIN_GAIN / hit_rate,
+        )
+        return [
+            Ask(Kind.CLASS, image, (found[image].box(i),), shortlist=found[image].shortlist(i))
+            for _, (image, i) in zip(range(int(seconds / state.costs.pick)), picks, strict=False)
+        ]
+
+
+def by_doubt(
+    found: Mapping[int, Detections], labelled: Floats, objects_per_image: float, min_doubt: float
+) -> Iterator[tuple[int, int]]:
+    """Yields each pick's image and detection. A pick makes those that resemble it less wanted.
+
+    A detection's doubt is its chance of being an object, times how near its second class comes to
+    its first, times how unlike it is to every labelled object. `labelled` holds their embeddings.
+    """
+    places = [(image, i) for image, each in found.items() for i in range(len(each))]
+    scores = np.concatenate([each.scores for each in found.values()])
+    embeddings = np.concatenate([each.embeddings for each in found.values()])
+    chance = object_chances(scores.sum(1), objects_per_image * len(found))
+    second, first = np.sort(scores / scores.sum(1, keepdims=True))[:, -2:].T
+    doubt = chance * (1 - first + second)
+    centre = np.average(embeddings, axis=0, weights=chance)
+    kept = np.argsort(-doubt, kind="stable")[:MAX_CANDIDATES]
+    doubt, embeddings = doubt[kept], directions(embeddings[kept] - centre)
+    covered = np.zeros(len(kept))
+    for part in np.array_split(labelled, len(labelled) // MAX_CANDIDATES + 1):
+        covered = np.maximum(
+            covered, likeness(directions(part - centre), embeddings).max(0, initial=0)
+        )
+    while (left := doubt * (1 - covered)).max() >= min_doubt:
+        best = int(left.argmax())
+        covered = np.maximum(covered, likeness(embeddings[best : best + 1], embeddings)[0])
+        covered[best] = 1
+        yield places[kept[best]]
+
+
+def _hit_rate(answers: Sequence[Answer], prior: float) -> float:
+    """The share of recent class questions whose box fitted an object."""
+    asked = [a for a in answers if a.kind is Kind.CLASS and a.purpose is Purpose.LEARN]
+    hits = [bool(answer.boxes) for answer in asked[-RECENT_ANSWERS:]]
+    return (sum(hits) + PRIOR_ANSWERS * max(prior, 0.5)) / (len(hits) + PRIOR_ANSWERS)
