@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from askbox.core.answers import Box
 from askbox.core.depth import DisplayRange
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.core.files import write_atomically
 from askbox.core.images import content_digest
 from askbox.datasets.split import SplitRecord
@@ -64,7 +64,7 @@ class ExportFolder:
         except ValidationError as error:
             raise AskboxError(f"{self._manifest_path} is damaged. Choose a new folder.") from error
         if found and found.format > MANIFEST_FORMAT:
-            raise AskboxError(f"{root} was written by a newer askbox. Upgrade askbox.")
+            raise from_newer_askbox(f"{root} was written by")
         if found and found.files and found.holds != holds:
             raise AskboxError(f"{root} holds {found.holds}. Choose another folder.")
         self.manifest = found if found and found.holds == holds else Manifest(holds=holds)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from askbox.core.errors import AskboxError
+from askbox.core.errors import from_newer_askbox
 from askbox.label_config.copies import GEOMETRY
 from askbox.label_config.marker import KEY
 from askbox.questions.results import Json
@@ -48,7 +48,7 @@ def read_import_note(annotation: Json) -> ImportNote | None:
     try:
         stored = result[0]["meta"][KEY]
         if stored["format"] > NOTE_FORMAT:
-            raise AskboxError("This project holds labels from a newer askbox. Upgrade askbox.")
+            raise from_newer_askbox("This project holds labels from")
         note = ImportNote.model_validate(stored)
         return None if annotation.get("lead_time") or note.shapes != _shapes(result) else note
     except (AttributeError, LookupError, TypeError, ValueError):

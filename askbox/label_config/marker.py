@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from askbox.core.answers import Ask, Box, Kind, Purpose, Xyxy
 from askbox.core.depth import DisplayRange
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.label_config.classes import ClassTable
 from askbox.questions.results import Json
 
@@ -104,7 +104,7 @@ def read_marker(data: Json) -> Marker | None:
     if not isinstance(marker, dict) or "source_task" not in marker:
         return None
     if marker.get("format") not in range(SHARED_FORMAT, TASK_FORMAT + 1):
-        raise AskboxError("This project holds tasks from a newer askbox. Upgrade askbox.")
+        raise from_newer_askbox("This project holds tasks from")
     try:
         return Marker.model_validate(marker)
     except ValidationError as error:

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
-from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.errors import AskboxError, UnreadableImage, from_newer_askbox
 from askbox.core.files import write_atomically
 from askbox.core.images import content_digest, read_image_file
 from askbox.core.videos import is_video
@@ -41,7 +41,7 @@ class _Record(_Versioned):
             return None
         try:
             if _Versioned.model_validate_json(content := path.read_bytes()).format != RECORD_FORMAT:
-                raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
+                raise from_newer_askbox(f"{path} was written by")
             record = cls.model_validate_json(content)
         except ValidationError as error:
             raise AskboxError(

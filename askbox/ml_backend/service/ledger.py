@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.evaluation.stats import Estimate
 from askbox.evaluation.summary import RoundSummary
 from askbox.ml_backend.service.schedule import Learned
@@ -73,7 +73,7 @@ class Ledger:
                 if found < LEDGER_FORMAT:
                     db.executescript(SCHEMA)
                 elif found != LEDGER_FORMAT:
-                    raise AskboxError(f"{self.path} was written by a newer askbox. Upgrade askbox.")
+                    raise from_newer_askbox(f"{self.path} was written by")
                 yield db
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

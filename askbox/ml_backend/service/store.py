@@ -12,7 +12,7 @@ from itertools import count
 import httpx
 from pydantic import ValidationError
 
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.label_config.state import STATE_FORMAT, State
 from askbox.ml_backend.studio.client import Studio, StudioError
 from askbox.questions.results import Json
@@ -61,7 +61,7 @@ def stored_states(studio: Studio) -> dict[int, Json]:
 def parse_state(record: Json) -> State:
     value = record["value"]
     if isinstance(value, dict) and value.get("format") != STATE_FORMAT:
-        raise AskboxError("This project was connected by a newer askbox. Upgrade askbox.")
+        raise from_newer_askbox("This project was connected by")
     try:
         return State.model_validate(value)
     except ValidationError as error:
