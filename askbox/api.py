@@ -106,11 +106,11 @@ class Project:
         record = train_now(self._project, Networks.of(self._project.environment), silently)
         return self._project.model_folder(record.number)
 
-    def model(self, out: StrPath) -> Path:
+    def model(self, out: StrPath, *, small: bool = False) -> Path:
         """Writes the model for shipping, after any training that it needs. Returns its folder."""
         from askbox.ml_backend.service.shipping import ship
 
-        ship(self._project, folder := Path(out).expanduser(), silently)
+        ship(self._project, folder := Path(out).expanduser(), silently, small)
         return folder
 
     def export(

@@ -32,6 +32,12 @@ def fit(state: LoopState, learner: Learner, track: Track = silently) -> RoundRes
     settings, policy = state.settings, policy_for(state.settings)
     labels = training_sample(state.labels, state.round)
     model = learner.fit(state.classes, labels, settings, track, policy.may_ask_for_clicks)
+    return measure(state, model, track)
+
+
+def measure(state: LoopState, model: TrainedModel, track: Track = silently) -> RoundResult:
+    """Validates and calibrates a model that was trained on the state's labels."""
+    settings, policy = state.settings, policy_for(state.settings)
     stats = validate(model, state.costs, track, state.random_sample, len(state.images))
     gains = policy.gains(state, stats)
     has_fired = settings.hard_switch or hard_switch(gains, settings.gamma)
@@ -60,6 +66,7 @@ def summarise(state: LoopState, fitted: RoundResult) -> RoundSummary:
         ap50={state.classes[label]: ap for label, ap in fitted.stats.ap50.items()},
         gain_ratio=gain_ratio(fitted.gains),
         click_confidences=[mean(b.score for b in boxes) for boxes in click_boxes.values() if boxes],
+        finetuned_weight=fitted.model.finetuned_weight,
         hours_left=finisher.hours_left if policy_for(state.settings) is FINISHING else None,
         predraw_from=allocation.predrawing.min_score if allocation.predrawing else None,
     )

@@ -26,6 +26,7 @@ def home(tmp_path_factory):
         (folder / "features").symlink_to(shared)
         patch.setenv("ASKBOX_HOME", str(folder))
         patch.setenv("ASKBOX_POLL_SECONDS", "2")
+        patch.setenv("ASKBOX_FINETUNE_STEPS", "0")  # it takes minutes; its own tests set a few
         yield folder
 
 

@@ -111,7 +111,7 @@ def test_no_box_is_asked_about_twice(history, shapes, store):
 def test_a_saved_model_gives_the_same_boxes_on_its_own(history, shapes, store, tmp_path):
     model, folder, out = history[-1][1].model.model, tmp_path / "model", tmp_path / "boxes.json"
     save_model(model_files(model, list(enumerate(shapes.classes, 5)), store.networks), folder)
-    expected = model.likely(model.feature_map(store, 40), LIKELY)
+    expected = model.likely(model.detect_fused(store, 40), LIKELY)
     found = Detector.load(folder).detect(Image.open(shapes.files[40]))
     assert [each.label for each in found] == [shapes.classes[box.label] for box in expected] != []
     assert np.array([each.xyxy for each in found]) == pytest.approx(

@@ -102,6 +102,7 @@ def status(
         "Hard switch": "fired" if found.hard_switch else "not fired",
         "Backend": found.activity or "not running here; start `askbox serve`",
         "Model": found.model,
+        "Learner": found.learner,
         "Dashboard": found.dashboard,
         "Not known here": found.elsewhere,
         "Classes": " ".join(found.class_questions),

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     HttpUrl,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -57,6 +58,7 @@ class Environment(BaseSettings):
     askbox_keep_hours: NonNegativeFloat = (
         168.0  # Label Studio's locks last 24; tabs stay open longer
     )
+    askbox_finetune_steps: NonNegativeInt = 8000  # at most, for the labels at hand; 0: none
     askbox_threads: PositiveInt | None = None
     askbox_log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
 

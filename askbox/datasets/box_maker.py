@@ -33,7 +33,7 @@ class BoxMaker:
         return self._boxer.boxes(self.model, image, self.labels[image])
 
     def predicted(self, image: int, min_score: float) -> tuple[Box, ...]:
-        return self.model.likely(self.model.feature_map(self.store, image), min_score)
+        return self.model.likely(self.model.detect_fused(self.store, image), min_score)
 
     @cached_property
     def _boxer(self) -> ClickBoxer:

@@ -62,6 +62,10 @@ class TrainedHeads:
     def reliance(self) -> Floats:
         return self.model.reliance.cpu().numpy()
 
+    @property
+    def finetuned_weight(self) -> float:
+        return self.model.finetuned_weight
+
     def is_prepared(self, image: int) -> bool:
         return self.store.has(image, self.model.feature_config)
 
@@ -69,7 +73,7 @@ class TrainedHeads:
         return _readable(images, self.store, self.model.feature_config, track, self.unreadable)
 
     def detect(self, image: int) -> Detections:
-        return self.model.detect(self.model.feature_map(self.store, image))
+        return self.model.detect_fused(self.store, image)
 
     def observe(self, image: int) -> tuple[Detections, Floats]:
         feature_map = self.model.feature_map(self.store, image)

@@ -44,6 +44,10 @@ class TrainedModel(Protocol):
         """(classes,) from 0, where a pretrained proposer finds every box, to 1, where none."""
 
     @property
+    def finetuned_weight(self) -> float:
+        """The fine-tuned detector's share in `detect`; 0 without one."""
+
+    @property
     def unreadable(self) -> Mapping[int, str]:
         """Why each image that it had to skip so far could not be read."""
 
@@ -54,10 +58,10 @@ class TrainedModel(Protocol):
         """Computes the images' features, and returns the images that could be read."""
 
     def detect(self, image: int) -> Detections:
-        """With raw scores; see `calibrated`."""
+        """The best detections, with raw scores (see `calibrated`) and maybe no embeddings."""
 
     def observe(self, image: int) -> tuple[Detections, Floats]:
-        """The detections, and a unit vector that is nearly the same for a near-copy."""
+        """Quick detections, and a unit vector that is nearly the same for a near-copy."""
 
     def embed(self, image: int, boxes: Sequence[Box]) -> Floats:
         """(boxes, D) in the space of the detections' embeddings."""

@@ -1,7 +1,10 @@
 """The trained detector."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +12,13 @@ from torchvision.ops import box_iou, nms
 
 from askbox.core.answers import Box
 from askbox.core.boxes import MIN_SCORE, Detections
+from askbox.core.errors import UnreadableImage
 from askbox.detector.calibration import UNCHANGED, scaled
 from askbox.detector.features.feature_map import FeatureMap, Projection
 from askbox.detector.features.flips import Flip
 from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
+from askbox.detector.finetuned.fusion import fused
+from askbox.detector.finetuned.model import FinetunedModel
 from askbox.detector.geometry import apply_deltas, best_of
 from askbox.detector.heads import proposals, regions
 from askbox.detector.heads.edges import EdgeRefiner
@@ -55,6 +61,16 @@ class Model(nn.Module):
         self.proposal_head = proposals.new_head()
         self.region_head = regions.Head(channels, len(classes))
         self.edge_refiner = EdgeRefiner(channels) if config.fine else None
+        self.finetuned: FinetunedModel | None = None
+        self.finetuned_weight = 0.0  # its share in the fused scores
+
+    def has_finetuned(self, finetuned: FinetunedModel) -> bool:
+        return self.finetuned is not None and self.finetuned.name == finetuned.name
+
+    def with_finetuned(self, finetuned: FinetunedModel, weight: float) -> Self:
+        model = deepcopy(self)
+        model.finetuned, model.finetuned_weight = finetuned, weight
+        return model
 
     @property
     def learns_proposals(self) -> bool:
@@ -102,7 +118,16 @@ class Model(nn.Module):
         fit[rows], classes[rows] = second.fit[used], (classes[rows] + second.classes[used]) / 2
         return Scored(xyxy, objectness, _blend(fit, objectness), classes)
 
+    def detect_fused(self, store: FeatureStore, image: int) -> Detections:
+        """The best detections, by the heads and the fine-tuned detector. Raises UnreadableImage."""
+        found = self.detect(self.feature_map(store, image))
+        if self.finetuned:
+            with suppress(UnreadableImage):  # the heads' features may have outlasted the image
+                return fused(found, self.finetuned.detect(store, image), self.finetuned_weight)
+        return found
+
     def detect(self, feature_map: FeatureMap) -> Detections:
+        """By the heads alone, which is quick."""
         xyxy, scores = self.suppress(feature_map, self.score(feature_map))
         embeddings = regions.embed(feature_map, xyxy)
         return Detections(*(each.cpu().numpy() for each in (xyxy, scores, embeddings)))
@@ -124,9 +149,9 @@ class Model(nn.Module):
             xyxy, scores = xyxy[kept], scores[kept]
         return xyxy, scores
 
-    def likely(self, feature_map: FeatureMap, min_score: float) -> tuple[Box, ...]:
+    def likely(self, found: Detections, min_score: float) -> tuple[Box, ...]:
         """The detections whose calibrated score is at least this."""
-        boxes = self.calibrated(self.detect(feature_map).confident(0))
+        boxes = self.calibrated(found.confident(0))
         return tuple(box for box in boxes if box.score >= min_score)
 
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:

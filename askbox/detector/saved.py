@@ -1,6 +1,6 @@
 """A trained model's folder together with the frozen networks that it names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ from askbox.core.environment import Environment
 from askbox.detector.backbones.dinov2 import MAX_PATCHES, PATCH
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import compute_features
+from askbox.detector.finetuned.fusion import as_detections, fused
 from askbox.detector.model import Model
 from askbox.detector.shipping.card import ShippedCard
 from askbox.detector.storage import FIRST_WITH_DISPLAY_RANGE, Card, load_model
@@ -35,6 +36,10 @@ class SavedModel:
         )
         return cls(model, card, networks)
 
+    def renamed(self, categories: list[tuple[int, str]]) -> Self:
+        """With these ids and names in place of those that the classes had in training."""
+        return replace(self, card=self.card.model_copy(update={"categories": categories}))
+
     @property
     def shipped_card(self) -> ShippedCard:
         card, long_side = self.card, round(MAX_PATCHES * PATCH * self.card.feature_config.zoom)
@@ -53,6 +58,8 @@ class SavedModel:
         """Boxes (N, 4) in the picture's pixels, calibrated scores (N,) and labels (N,)."""
         features = compute_features(picture, self.networks, self.model.feature_config)
         found = self.model.detect(self.model.feature_map_of(features))
+        if finetuned := self.model.finetuned:
+            found = fused(found, as_detections(finetuned(picture)), self.model.finetuned_weight)
         boxes = self.model.calibrated(found.guesses())
         scores, labels = np.array([b.score for b in boxes]), np.array([b.label for b in boxes])
         return corners(boxes) * (picture.size * 2), scores, labels

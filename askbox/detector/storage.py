@@ -15,10 +15,13 @@ from askbox.core.files import write_atomically
 from askbox.detector.backbones.hub import device
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig
+from askbox.detector.finetuned.model import FinetunedModel
+from askbox.detector.finetuned.pyramid import Pyramid
 from askbox.detector.model import Model
 from askbox.detector.shipping.card import MeasuredAccuracy, Score, is_shipped
 
-MODEL_FORMAT, OLDEST_FORMAT = 4, 2  # format 2 has no textures, and 3 no fine features
+# Format 4 has no fine-tuned detector, 3 no fine features either, and 2 no textures.
+MODEL_FORMAT, OLDEST_FORMAT = 5, 2
 FIRST_WITH_DISPLAY_RANGE = 4  # format
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts
@@ -26,6 +29,11 @@ STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of th
 
 class _Versioned(BaseModel, frozen=True):
     format: int = MODEL_FORMAT
+
+
+class Finetuned(BaseModel, frozen=True):
+    pyramid: Pyramid
+    weight: Score
 
 
 class Card(_Versioned, frozen=True):
@@ -39,6 +47,7 @@ class Card(_Versioned, frozen=True):
     display_range: DisplayRange | None = None  # of the project; None if it had no deep image
     thresholds: dict[int, Score] = {}  # by label, for the classes whose best score was measured
     accuracy: MeasuredAccuracy | None = None
+    finetuned: Finetuned | None = None
 
 
 def model_files(
@@ -59,6 +68,9 @@ def model_files(
         fine_encoder=networks.fine_encoder.name,
         channels=model.channels,
         display_range=display_range,
+        finetuned=Finetuned(pyramid=model.finetuned.pyramid, weight=model.finetuned_weight)
+        if model.finetuned
+        else None,
     )
     return {WEIGHTS: save(weights), CARD: _encoded(card)}
 
@@ -93,6 +105,9 @@ def load_model(folder: Path) -> tuple[Model, Card]:
             raise AskboxError(f"{folder} holds a model of format {found}. {fix}.")
         card = Card.model_validate_json(content)
         model = Model(card.classes, card.feature_config, card.channels)
+        if card.finetuned:
+            model.finetuned = FinetunedModel(len(card.classes), card.finetuned.pyramid)
+            model.finetuned_weight = card.finetuned.weight
         weights = load_file(folder / WEIGHTS)
         model.load_state_dict({name: weights[_stored(name)] for name in model.state_dict()})
     except (ValidationError, SafetensorError, RuntimeError, KeyError, FileNotFoundError) as error:

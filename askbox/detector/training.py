@@ -4,6 +4,7 @@ A first model learns from the boxes that people drew or confirmed. It turns clic
 finds the negatives of partly labelled images. The final model then learns from all of it.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ class Trained:
     unclicked: Model  # as `out_of_fold`, but it has learned from no click-made box
     folds: dict[int, int]  # of the boxed images; empty while they are too few to hold any out
     folds_are_apart: bool  # no group and no near-copy lies in two of them
+    related: set[int]  # the images that share their group with another, or have a near-copy
     boxer: ClickBoxer
     click_boxes: dict[int, tuple[Box, ...]]
     nop: Nop | None  # None unless a partly labelled image needed it
@@ -55,7 +57,10 @@ def train(
     expect_clicks: bool = True,
 ) -> Trained:
     """Needs at least one drawn box."""
-    all_folds, are_apart = _folds(known, store, config)
+    clusters = cluster(known, signatures(list(known), store, config))
+    sizes = Counter(clusters.values())
+    related = {image for image, each in clusters.items() if sizes[each] > 1}
+    all_folds, are_apart = _folds(known, clusters)
     boxed = {image: each.drawn for image, each in known.items() if each.drawn is not None}
     folds = {image: fold for image, fold in all_folds.items() if image in boxed}
     reliance = learned_proposal_weights(boxed, len(classes), store, config)
@@ -92,17 +97,20 @@ def train(
             return fitter.fit(_unfolded(examples)), out_of_fold
         return out_of_fold, out_of_fold
 
-    first, first_out_of_fold = fit_both(drawn + flipped + questioned, len(drawn))
+    clicked = {image: each for image, each in known.items() if each.clicks is not None}
+    if questioned and not clicked:  # the first model is then only NOP's, and a quick one will do
+        first = first_out_of_fold = fitter.fit(drawn + flipped)
+    else:
+        first, first_out_of_fold = fit_both(drawn + flipped + questioned, len(drawn))
     uses_clicks = expect_clicks or any(each.clicks for each in known.values())
     segment = uses_clicks and settings.segmenter == "auto"
     spread = measure_click_spread(first_out_of_fold, known, folds, store)
     boxer = ClickBoxer.of(known, reliance, store, segment, spread)
     if len(drawn) == len(known):
         return Trained(
-            first, first_out_of_fold, first_out_of_fold, folds, are_apart, boxer, {}, None
+            first, first_out_of_fold, first_out_of_fold, folds, are_apart, related, boxer, {}, None
         )
 
-    clicked = {image: each for image, each in known.items() if each.clicks is not None}
     click_boxes = _click_boxes(first, clicked, boxer, fitter, settings)
     from_clicks = [
         Example(
@@ -129,18 +137,20 @@ def train(
 
     examples = drawn + flipped + from_clicks + partial
     final, out_of_fold = fit_both(examples, len(drawn) + len(clicked))
-    return Trained(final, out_of_fold, first_out_of_fold, folds, are_apart, boxer, click_boxes, nop)
+    return Trained(
+        final, out_of_fold, first_out_of_fold, folds, are_apart, related, boxer, click_boxes, nop
+    )
 
 
 def _folds(
-    known: Mapping[int, ImageLabels], store: FeatureStore, config: FeatureConfig
+    known: Mapping[int, ImageLabels], clusters: Mapping[int, int]
 ) -> tuple[dict[int, int], bool]:
     """The images' folds, and whether those keep every group and near-copy together.
 
     While all boxed images are related, they are dealt one by one. That is no measure of accuracy,
     but it still tells whether pre-drawn boxes and clicks would help.
     """
-    if folds := assign_folds(known, cluster(known, signatures(list(known), store, config))):
+    if folds := assign_folds(known, clusters):
         return folds, True
     return assign_folds(known, {image: image for image in known}), False
 

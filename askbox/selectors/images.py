@@ -7,6 +7,8 @@ from askbox.core.boxes import distinct
 from askbox.core.sampling import shuffled
 from askbox.selectors.context import SelectionContext
 
+MAX_BEST_PREDRAWN = 40  # images; the later ones get the quick detections that ranked them
+
 
 class RandomImages:
     """Empty box tasks on random images. The model has no say, so no image is scored."""
@@ -23,15 +25,20 @@ class RankedImages:
         sampled = {a.image for a in (*state.pending, *queued) if a.purpose is Purpose.VALIDATE}
         closed = state.skipped_images | sampled
         ranked = [image for image in context.ranking if image not in closed]
-        asks = [self._task(context, image) for image in ranked[: allocation.queue_length]]
+        soon = min(allocation.images_per_round, MAX_BEST_PREDRAWN)
+        asks = [
+            self._task(context, image, is_soon=place < soon)
+            for place, image in enumerate(ranked[: allocation.queue_length])
+        ]
         taken = {*ranked, *context.model.unreadable, *closed}
         unseen = shuffled(set(state.incomplete) - taken, state.settings.seed)
         room = allocation.queue_length - len(asks)
         return asks + [Ask(allocation.image_kind, image) for image in unseen[:room]]
 
-    def _task(self, context: SelectionContext, image: int) -> Ask:
+    def _task(self, context: SelectionContext, image: int, is_soon: bool) -> Ask:
         kind, predrawing = context.allocation.image_kind, context.allocation.predrawing
         if kind is not Kind.BOXES or predrawing is None:
             return Ask(kind, image)
-        found = context.observed.found[image].confident(predrawing.min_score)
-        return Ask(kind, image, distinct(context.model.calibrated(found)))
+        found = context.model.detect(image) if is_soon else context.observed.found[image]
+        shown = context.model.calibrated(found.confident(predrawing.min_score))
+        return Ask(kind, image, distinct(shown))

@@ -35,7 +35,7 @@ class SecondLooks:
         asks = [
             Ask(Kind.YES_NO, image, (box,), Purpose.SECOND_LOOK)
             for image in context.track(list(objects), "Checking the answers")
-            for box in model.calibrated(model.detect(image).confident(0.3))
+            for box in model.calibrated(model.observe(image)[0].confident(0.3))
             if box.score >= MISSED and _is_unexplained(box, objects[image], state.labels[image])
         ]
         if len(state.classes) > 1 and any(objects.values()):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from askbox.core.depth import DisplayRange
-from askbox.core.images import ImageSource, content_digest, decode
+from askbox.core.images import ImageSource, content_digest
 from askbox.detector.backbones.networks import Backbone, Networks
 from askbox.detector.features.fine import pack
 from askbox.detector.features.flips import Flip
@@ -120,7 +120,7 @@ class MeteredStore(FeatureStore):
         if network not in ledger.prices:
             _ = backbone.network
             loaded = time.process_time()
-            compute(decode(self.images.read(image), to_8_bits=self.display_range))
+            compute(self.picture(image))
             ledger.prices[network] = time.process_time() - loaded
         ledger.seconds += ledger.prices[network] - (time.process_time() - began)
         ledger.paid.setdefault(network, set()).add(name)

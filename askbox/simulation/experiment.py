@@ -9,20 +9,20 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from askbox.core.answers import Ask, Box, Kind
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.core.files import write_atomically
 from askbox.core.images import choose_display_range, content_digest
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
-from askbox.detector.head_learner import HeadLearner
 from askbox.loop import RoundResult, fit
 from askbox.selectors.state import LoopState
 from askbox.simulation import scoring
 from askbox.simulation.annotator import Annotator, CarelessAnnotator
 from askbox.simulation.compute import ComputeLedger, MeteredStore
 from askbox.simulation.dataset import Split, SplitImages
+from askbox.simulation.finetuning import FILE, Finetuning
 from askbox.simulation.runner import Budget, Stage, advance
 from askbox.simulation.scoring import Result
 from askbox.simulation.warm_start import started_warm
@@ -112,15 +112,17 @@ class Experiment:
             images = SplitImages(self.pool, self.test)
             while run.stage:
                 run.format, run.steps = RUN_FORMAT, run.steps + 1
-                stage, fitted = self._step(run, images, track)
+                stage, fitted = self._step(run, path.parent, images, track)
                 if fitted:
                     result = self._measure(policy, stage.state, fitted, images, track)
                     result.core_seconds = run.computed.seconds or None
-                    run.results.append(result)
+                    run.results = [*(r for r in run.results if r.round != result.round), result]
                 run.stage = stage if stage.queue else None
                 write_atomically(path, run.model_dump_json(by_alias=True).encode())
                 if fitted:
                     yield run.results[-1]
+            for checkpoint in path.parent.glob(FILE.format(step="*")):
+                checkpoint.unlink()
 
     def _start(self, policy: str, seed: int, budget: Budget) -> Run:
         settings = self.settings.changed(
@@ -134,7 +136,7 @@ class Experiment:
         )
 
     def _step(
-        self, run: Run, images: SplitImages, track: Track
+        self, run: Run, folder: Path, images: SplitImages, track: Track
     ) -> tuple[Stage, RoundResult | None]:
         assert run.stage
         state = run.stage.state
@@ -145,17 +147,23 @@ class Experiment:
             else Annotator(self.pool.objects, seed)
         )
         display_range = choose_display_range(self.pool.read, sorted(self.pool.files))
+        meter = None
         if run.budget and run.budget.rounds is None:
             meter = MeteredStore(self.cache, self.networks, images, run.computed, display_range)
-            outcome = advance(run.stage, annotator, HeadLearner(meter), run.budget, track, meter)
-            meter.stop()
-            return outcome
-        learner = HeadLearner(FeatureStore(self.cache, self.networks, images, display_range))
+        store = meter or FeatureStore(self.cache, self.networks, images, display_range)
+        finetuning = Finetuning.resume(folder, run.steps, state.classes, store)
         if run.budget:
-            return advance(run.stage, annotator, learner, run.budget, track)
-        answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in state.images]
-        state = replace(state, answers=answers, round=1)
-        return Stage(state, []), fit(state, learner, track)
+            stage, fitted = advance(
+                run.stage, annotator, finetuning.learner, run.budget, track, meter
+            )
+        else:
+            answers = [annotator.answer(Ask(Kind.BOXES, image)) for image in state.images]
+            stage = Stage(replace(state, answers=answers, round=1), [])
+            fitted = fit(stage.state, finetuning.learner, track)
+        fitted = finetuning.follow(stage, fitted, run.budget, track)
+        if meter:
+            meter.stop()
+        return stage, fitted
 
     def _measure(
         self, policy: str, state: LoopState, fitted: RoundResult, images: SplitImages, track: Track
@@ -185,7 +193,7 @@ def _read_run(path: Path) -> Run:
     except ValidationError as error:
         raise AskboxError(f"{path} is damaged. Delete its folder to run it again.") from error
     if run.format > RUN_FORMAT:
-        raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
+        raise from_newer_askbox(f"{path} was written by")
     if "known_classes" not in (settings := run.conditions.settings).model_fields_set:
         run.conditions.settings = settings.changed({"known_classes": "off"})  # it had none then
     return run

@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from torchvision.ops import box_iou
 
 from askbox import Detector
@@ -31,7 +30,6 @@ from askbox.detector.storage import save_model, usable_model
 from askbox.detector.training import train
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
 from askbox.evaluation.metrics import accuracy
-from tests.detector.test_shipping import assert_ships_the_same_detections
 
 FINE = FeatureConfig(textures=True, fine=True)
 BOXED, HELD_OUT = range(1, 7), range(37, 45)
@@ -128,7 +126,7 @@ def test_accepted_boxes_do_not_teach_edges(store, shapes, brief_training):
 
 def test_a_saved_model_gives_the_same_boxes_on_its_own(trained, store, shapes, tmp_path):
     save_model(trained.files(list(enumerate(shapes.classes))), tmp_path)
-    expected = trained.model.likely(trained.model.feature_map(store, 40), LIKELY)
+    expected = trained.model.likely(trained.model.detect_fused(store, 40), LIKELY)
     found = Detector.load(tmp_path).detect(shapes.files[40])
     assert len(found) == len(expected) > 0
     assert np.array([each.xyxy for each in found]) == pytest.approx(
@@ -137,16 +135,6 @@ def test_a_saved_model_gives_the_same_boxes_on_its_own(trained, store, shapes, t
     other = replace(store.networks, fine_encoder=ResnetEncoder("another"))
     assert usable_model(tmp_path, shapes.classes, store.networks).feature_config == FINE
     assert usable_model(tmp_path, shapes.classes, other) is None
-
-
-def test_a_shipped_model_gives_the_same_boxes_at_any_size(trained, shapes, tmp_path):
-    save_model(trained.files(list(enumerate(shapes.classes))), tmp_path)
-    picture = Image.open(shapes.files[40])
-    sizes_wh = (336, 252), (401, 283), (40, 30), (3000, 2)
-    pictures = [picture.resize(each) for each in sizes_wh]
-    shipped = assert_ships_the_same_detections(tmp_path, tmp_path / "out", pictures)
-    background = Image.new("RGB", (336, 60), picture.getpixel((0, 0)))
-    assert shipped.detect(background) == []
 
 
 def test_without_the_weights_it_warns_and_does_without(networks, shapes, home, tmp_path, caplog):

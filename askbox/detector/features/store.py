@@ -122,6 +122,16 @@ class FeatureStore:
             return torch.zeros(0), torch.zeros(0)
         return found["xyxy"].to(device()), found["quality"].to(device())
 
+    def picture(self, image: int) -> Image.Image:
+        """The image as the networks see it. Raises UnreadableImage."""
+        return decode(self.images.read(image), to_8_bits=self.display_range)
+
+    def output_of(
+        self, network: str, image: int, compute: Callable[[Image.Image], Tensors]
+    ) -> Tensors:
+        """What any other network gives for an image, cached under that network's name."""
+        return self._cached(image, partial(self._path, network), compute)
+
     def _proposed(self, image: int, read: Callable[[], bytes] | None = None) -> Tensors:
         return self._cached(image, self._boxes_path, partial(_propose, self.networks), read)
 

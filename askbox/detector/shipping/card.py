@@ -36,6 +36,8 @@ class ShippedCard(_Header, frozen=True):
     category_ids: list[int]  # as the project's exports number the classes
     thresholds: list[Score]  # the score from which a detection is worth keeping
     accuracy: MeasuredAccuracy | None = None  # None if the project could not measure it yet
+    # Of a small model: its mAP50 against its teacher's boxes on other images of the pool.
+    agreement: float | None = None
     display_range: DisplayRange | None = None  # maps a deep image to 8 bits
     high_byte: bool = False  # or else the model takes each value's high byte, as 0.2.0 trained it
     tiles: str  # for people: what to do about large images

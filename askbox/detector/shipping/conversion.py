@@ -1,7 +1,6 @@
 """Converting a trained model's folder into a shipped one."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 from askbox.core.progress import Track
@@ -20,7 +19,7 @@ def convert(
     with on_cpu(), warnings.catch_warnings(action="ignore"):  # tracing warns of every shape check
         saved = SavedModel.load(folder)
         if categories:
-            saved = replace(saved, card=saved.card.model_copy(update={"categories": categories}))
+            saved = saved.renamed(categories)
         for each in track([saved], "Converting to ONNX"):
             write_shipped(WholeModel(each.model, each.networks), each.shipped_card, out)
     return saved.shipped_card

@@ -5,8 +5,8 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
@@ -63,19 +63,28 @@ class Dispatcher:
                 each.withdraw()
         return [done[n] for n in range(len(jobs))]
 
+    @contextmanager
+    def free_core(self) -> Iterator[bool]:
+        """Whether a core is free for work in this process. If so, it is held meanwhile."""
+        is_free = self._cores.acquire(blocking=False)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self._cores.release()
+
     def _advance(self, job: Job, remote: "_RemoteJob | None", track: Track) -> Outcome | None:
         """The job's outcome if a worker has it ready, or if it can be run here now."""
         if remote and (outcome := remote.poll()):
             if outcome.error:
                 raise AskboxError(outcome.error)
             return outcome
-        if (remote is None or remote.is_unclaimed) and self._cores.acquire(blocking=False):
-            try:
-                if remote:
-                    remote.withdraw()
-                return self.here.execute(job, track)
-            finally:
-                self._cores.release()
+        if remote is None or remote.is_unclaimed:
+            with self.free_core() as is_free:
+                if is_free:
+                    if remote:
+                        remote.withdraw()
+                    return self.here.execute(job, track)
         activity = remote.activity if remote else "Waiting for a free core"
         list(track([job], f"{activity}; jobs"))  # which raises if the caller wants to stop
         return None

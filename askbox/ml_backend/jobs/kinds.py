@@ -11,6 +11,8 @@ from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.progress import Track
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.detector.finetuned.checkpoint import Checkpoint
+from askbox.detector.finetuned.learner import FusedLearner
 from askbox.detector.head_learner import HeadLearner
 from askbox.evaluation.diagnosis import Diagnosis, diagnose
 from askbox.evaluation.stats import ValidationStats
@@ -22,6 +24,7 @@ from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.selectors.state import LoopState
 
 JOB_FORMAT = 3
+BINARY = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class Extraction(BaseModel):
@@ -32,9 +35,12 @@ class Extraction(BaseModel):
 
 
 class Round(BaseModel):
+    model_config = BINARY
+
     loop_state: LoopState
     categories: list[tuple[int, str]]
     compute_at_most: int
+    checkpoint: bytes | None = None  # of the fine-tuned detector
 
 
 class Job(BaseModel):
@@ -47,7 +53,7 @@ class Job(BaseModel):
 
 
 class Trained(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = BINARY
 
     files: dict[str, bytes]  # the model's
     asks: list[Ask]
@@ -105,7 +111,8 @@ def _extract(work: Extraction, images: list[int], store: FeatureStore) -> Outcom
 
 def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
     state = work.loop_state
-    fitted = fit(state, HeadLearner(store), track)
+    checkpoint = Checkpoint.of(work.checkpoint, state.classes, store.display_range)
+    fitted = fit(state, FusedLearner(HeadLearner(store), checkpoint), track)
     asks = select(state, fitted, track, work.compute_at_most)
     diagnosis = diagnose(state, fitted.model, fitted.stats.thresholds, asks, track)
     digests = {i: digest for i in diagnosis.pictured if (digest := store.images.digest(i))}

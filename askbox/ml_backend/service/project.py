@@ -149,6 +149,11 @@ class Project:
         rounds = self.ledger.rounds()
         return self.model_folder(rounds[-1].number) if rounds else None
 
+    @property
+    def checkpoint_file(self) -> Path:
+        """The state of its fine-tuned detector."""
+        return self.folder / "models" / "finetuned.safetensors"
+
     def model_folder(self, round_number: int) -> Path:
         return self.folder / "models" / f"round-{round_number}"
 

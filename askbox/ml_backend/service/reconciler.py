@@ -11,6 +11,7 @@ from askbox.ml_backend.service import metrics, schedule
 from askbox.ml_backend.service.classes import class_questions
 from askbox.ml_backend.service.cleanup import clean_up
 from askbox.ml_backend.service.copying import copy_answers
+from askbox.ml_backend.service.finetuning import Finetuner
 from askbox.ml_backend.service.known_classes import predraw_known_classes
 from askbox.ml_backend.service.ownership import Ownership
 from askbox.ml_backend.service.prefetch import Prefetcher
@@ -45,6 +46,7 @@ class ProjectReconciler:
         self.project, self.dispatcher, self.stopping = project, dispatcher, stopping
         self.ownership, self.prefetcher = Ownership(project), Prefetcher(project, dispatcher)
         self.test_scorer = Scorer(project, dispatcher.here.networks)
+        self.finetuner = Finetuner(project, dispatcher)
         self.extra_params: dict[int, object] = {}  # by project, as last read from Label Studio
         self.settings_edited = True
         self.is_requested = False  # by Start Training
@@ -96,7 +98,8 @@ class ProjectReconciler:
         searching = search_pool(self.project, self.dispatcher, self._track)
         waiting = self.prefetcher.step(self._track)
         computing = f"Computing features ({waiting} to go)" if waiting else None
-        return searching or computing or ("Drawing pictures" if is_drawing else None)
+        tuning = self.finetuner.step(time.monotonic() - self._changed_at >= schedule.IDLE_SECONDS)
+        return searching or tuning or computing or ("Drawing pictures" if is_drawing else None)
 
     def _copy_answers(self) -> bool:
         """Returns whether more may be waiting."""
@@ -125,6 +128,9 @@ class ProjectReconciler:
         rounds, queued = project.ledger.rounds(), len(Queue.of(project).remaining(project))
         quiet = now - self._changed_at
         is_due = schedule.is_due(loop_state, rounds[-1] if rounds else None, queued, quiet)
+        is_due |= (
+            self.finetuner.has_news and loop_state.can_train and quiet >= schedule.IDLE_SECONDS
+        )
         if now < self._retry_at or not is_due:
             self.failures *= now < self._retry_at
             self.due_since = None

@@ -7,6 +7,7 @@ from askbox.core.errors import AskboxError
 from askbox.core.progress import Track
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureStore
+from askbox.detector.finetuned.checkpoint import Checkpoint, read_content
 from askbox.detector.model import Model
 from askbox.detector.storage import save_model, usable_model, with_measurements
 from askbox.ml_backend.jobs.dispatch import Dispatcher
@@ -34,6 +35,11 @@ def latest_model(project: Project, networks: Networks) -> Model | None:
     return usable_model(
         project.latest_model_folder(), project.classes.keys, networks, project.display_range
     )
+
+
+def latest_checkpoint(project: Project) -> Checkpoint | None:
+    content = read_content(project.checkpoint_file)
+    return Checkpoint.of(content, project.classes.keys, project.display_range)
 
 
 def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord:
@@ -66,6 +72,7 @@ def train_and_publish(
             loop_state=loop_state,
             categories=project.classes.categories,
             compute_at_most=compute_at_most,
+            checkpoint=read_content(project.checkpoint_file),
         ),
     )
     (outcome,) = dispatcher.run([job], track)

@@ -62,6 +62,7 @@ class Status:
     audit: str | None
     dashboard: str | None
     model: str | None  # the latest one's folder
+    learner: str | None  # what that model consists of
     round_seconds: float | None
     hard_switch: bool
     settings: dict[str, Any]
@@ -145,6 +146,7 @@ def status_of(project: Project) -> Status:
         audit=describe_audit(loop_state),
         dashboard=f"{backend.read_text()}/dashboard/{project.id}" if backend.exists() else None,
         model=str(project.model_folder(last.number)) if last else None,
+        learner=_learner(summary.finetuned_weight) if last else None,
         round_seconds=round(last.seconds, 1) if last else None,
         hard_switch=loop_state.settings.hard_switch,
         settings=loop_state.settings.model_dump(),
@@ -160,4 +162,13 @@ def status_of(project: Project) -> Status:
             **project.tasks.problems,
             **project.unreadable(),
         },
+    )
+
+
+def _learner(finetuned_weight: float) -> str:
+    if not finetuned_weight:
+        return "The model is the quick heads on frozen features."
+    return (
+        f"The model fuses the quick heads ({1 - finetuned_weight:.0%} of the weight) "
+        f"with the fine-tuned detector ({finetuned_weight:.0%})."
     )

@@ -78,12 +78,12 @@ def predict(project: Project, networks: Networks, task_ids: list[int]) -> list[l
         if image is None or time.monotonic() > deadline:
             return None
         try:
-            feature_map = model.feature_map(feature_store(project, networks), image)
+            found = model.detect_fused(feature_store(project, networks), image)
         except UnreadableImage:
             return None
         if last.predraw_from is None:
-            return distinct(model.likely(feature_map, LIKELY))
-        return distinct(model.calibrated(model.detect(feature_map).confident(last.predraw_from)))
+            return distinct(model.likely(found, LIKELY))
+        return distinct(model.calibrated(found.confident(last.predraw_from)))
 
     images = map(project.tasks.pool.by_task.get, task_ids)
     found = (suggested.get(image or 0) or boxes_on(image) for image in images)

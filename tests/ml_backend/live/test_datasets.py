@@ -135,7 +135,7 @@ def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeyp
     shipped = api.Detector.load(api.Project(client, number).model(tmp_path / "shipped"))
     assert shipped.classes == detector.classes
     assert shipped.detect(shapes.files[9])
-    monkeypatch.delattr("askbox.ml_backend.service.shipping.fit")
+    monkeypatch.delattr("askbox.ml_backend.service.shipping.HeadLearner")
     assert up_to_date_model(project, silently) != project.latest_model_folder()
 
 

@@ -132,7 +132,7 @@ class Scorer:
             found = self._started[2]
             todo = range(len(found.boxes), len(contents.images))
             for image in track(todo, f"Scoring round {number} on the test set"):
-                guesses = model.detect(model.feature_map(store, image)).guesses()
+                guesses = model.detect_fused(store, image).guesses()
                 best = sorted(guesses, key=lambda box: -box.score)[:limit]
                 found.boxes[image] = list(map(_rounded, model.calibrated(best)))
                 if time.monotonic() > deadline:

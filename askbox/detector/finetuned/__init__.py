@@ -1,0 +1,1 @@
+"""A small convolutional detector, fine-tuned on the project's own pixels."""
