@@ -17,8 +17,9 @@ from askbox.detector.backbones.hub import on_cpu
 from askbox.detector.calibration import UNCHANGED, fit_scaling
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.finetuned.checkpoint import Checkpoint
+from askbox.detector.finetuned.material import Material
 from askbox.detector.finetuned.model import FinetunedModel
-from askbox.detector.finetuned.spell import Material, Spell
+from askbox.detector.finetuned.spell import Spell
 from askbox.detector.model import Model
 from askbox.detector.shipping.card import ShippedCard
 from askbox.detector.shipping.export import write_shipped

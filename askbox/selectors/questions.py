@@ -88,7 +88,8 @@ class PayingQuestions:
         if (budget := stage - pending_seconds(context)) <= 0:
             return []
         # A question is wasted on an image that is about to be labelled whole.
-        asks = self.picker.pick(context, context.ranking[allocation.images_per_round :], stage)
+        images, taken = context.ranking[allocation.images_per_round :], {a.image for a in queued}
+        asks = self.picker.pick(context, [image for image in images if image not in taken], stage)
         asks = islice(asks, int(MAX_CONSIDERED * budget / costs.yes_no) + 1)
         to_beat = allocation.gain_per_second(allocation.image_kind)
         asks = paying_questions(asks, allocation.counts, allocation.stats.click_iou, costs, to_beat)

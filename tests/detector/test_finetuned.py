@@ -20,9 +20,10 @@ from askbox.detector.finetuned import fusion
 from askbox.detector.finetuned.checkpoint import Checkpoint, Record
 from askbox.detector.finetuned.crops import SIDE, CropSampler, TrainingImage
 from askbox.detector.finetuned.learner import with_finetuned
+from askbox.detector.finetuned.material import Material
 from askbox.detector.finetuned.pyramid import Pyramid
 from askbox.detector.finetuned.schedule import labels_digest, steps_due
-from askbox.detector.finetuned.spell import Material, Spell
+from askbox.detector.finetuned.spell import Spell
 from askbox.detector.finetuned.targets import Targets, all_objects, corrected
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.shipping.card import ShippedCard

@@ -18,6 +18,7 @@ from askbox.evaluation.stats import Predrawing, ValidationStats, predrawing
 from askbox.questions.pricing import question_price
 from askbox.selectors.cem import Labelled
 from askbox.selectors.context import SelectionContext
+from askbox.selectors.doubts import DoubtfulObjects
 from askbox.selectors.gain import ClassCounts
 from askbox.selectors.policies import policy_for
 from askbox.selectors.state import LoopState
@@ -51,7 +52,12 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **set
     counts = ClassCounts(np.full(classes, 9), examples, per_image, np.full(classes, 0.5))
     allocation = replace(policy.allocate(state, replace(STATS, **dict(measured))), counts=counts)
     model = SimpleNamespace(
-        labels={}, click_boxes={}, unreadable={}, reliance=np.ones(classes), calibrated=tuple
+        labels={},
+        click_boxes={},
+        unreadable={},
+        reliance=np.ones(classes),
+        calibrated=tuple,
+        detect=found.get,
     )
     return SelectionContext(state, model, allocation, observed, policy.ranker, silently)
 
@@ -129,7 +135,18 @@ def test_pending_questions_count_against_the_round():
     assert questions(with_state(plan, pending=asked)) == []
 
 
-def test_auto_asks_about_rare_classes_while_the_answers_pay():
+def test_auto_asks_for_doubtful_classes_in_half_of_a_round_and_about_no_box_twice():
+    asks = questions(context(200, minutes=0.2))
+    doubts = DoubtfulObjects().select(context(200, minutes=0.2), [])
+    assert [ask.kind for ask in doubts] == [Kind.CLASS] * 2
+    assert asks[:2] == doubts
+    asks = questions(context(200))
+    assert len({(ask.image, ask.boxes[0].xyxy) for ask in asks}) == len(asks)
+    assert DoubtfulObjects().select(context(200, classes=1), []) == []
+
+
+def test_auto_asks_about_rare_classes_while_the_answers_pay(monkeypatch):
+    monkeypatch.setattr("askbox.selectors.doubts.ROUND_SHARE", 0)
     plan = context(200)
     assert {ask.boxes[0].label for ask in questions(plan)} == {1, 2}
     refused = with_counts(plan, yes_rate=[0.5, 0.5, 0.001])

@@ -18,7 +18,7 @@ START = LoopState(["a"], range(500), [], Settings())
 def context(state, objects=2, estimate=MEASURED):
     stats = SimpleNamespace(objects_per_image=objects, estimate=estimate)
     allocation = SimpleNamespace(
-        stats=stats, queue_length=500, image_kind=Kind.CLICKS, predrawing=None
+        images_per_round=1, stats=stats, queue_length=500, image_kind=Kind.CLICKS, predrawing=None
     )
     model = SimpleNamespace(unreadable={})
     return SimpleNamespace(state=state, model=model, allocation=allocation, ranking=range(250))

@@ -33,7 +33,7 @@ def observed(monkeypatch):
         return [Ask(Kind.BOXES, image) for image in reversed(state.incomplete)]
 
     model = SimpleNamespace(is_prepared=lambda image: False)
-    fitted = SimpleNamespace(hard_switch=False, stats=SimpleNamespace(map50=None), model=model)
+    fitted = SimpleNamespace(hard_switch=False, stats=SimpleNamespace(estimate=None), model=model)
     monkeypatch.setattr(runner, "fit", lambda *_: fitted)
     monkeypatch.setattr(runner, "select", select)
     return sizes

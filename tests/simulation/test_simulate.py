@@ -14,6 +14,8 @@ from askbox.core.answers import Ask, Box, Kind
 from askbox.core.errors import AskboxError
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
+from askbox.detector.finetuned.fusion import EVEN
+from askbox.detector.finetuned.learner import MATURE_STEPS
 from askbox.evaluation.metrics import log_average_miss_rate
 from askbox.simulation.annotator import Annotator, CarelessAnnotator
 from askbox.simulation.curves import Curve, describe_t90
@@ -108,6 +110,28 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(out, dataset, networks, home
     rounds.close()
     assert [each.round for each in experiment.run("auto", 0, Budget(0.2, 3), silently)] == [2, 3]
     assert read_runs(tmp_path)[0].results == read_runs(out)[0].results
+
+
+def test_the_fine_tuned_detector_joins_the_next_round_and_the_last(
+    dataset, networks, home, tmp_path, monkeypatch, brief_training
+):
+    monkeypatch.setenv("ASKBOX_FINETUNE_STEPS", "4")
+    monkeypatch.setattr("askbox.detector.finetuned.schedule.MIN_OBJECTS", 1)
+    steps, measure = [], Experiment._measure
+
+    def spy(self, policy, state, fitted, *others):
+        steps.append(round(MATURE_STEPS * fitted.model.finetuned_weight / EVEN))
+        return measure(self, policy, state, fitted, *others)
+
+    monkeypatch.setattr(Experiment, "_measure", spy)
+    monkeypatch.setattr("askbox.detector.finetuned.learner.fusion_weight", lambda *_: EVEN)
+    pool, test = load_dataset(dataset, hold_out=False, only=None)
+    pool, test = pool.part(list(pool.files)[:9]), test.part(list(test.files)[:1])
+    settings = Settings(teach_objects=4, mirror=False, proposer="off", segmenter="off")
+    experiment = Experiment(tmp_path, pool, test, settings, 0, networks, home / "features")
+    list(experiment.run("boxes", 0, Budget(0.04, 2), silently))
+    assert steps == [0, 5]
+    assert not list(tmp_path.rglob("*.safetensors"))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ STEP = 2.0  # each level is this many times smaller than the last
 LONGEST = 104.0  # pixels: the longest side of an object at its level
 SHORTEST = LONGEST / (1.25 * STEP)  # likewise; neighbouring levels overlap
 SMALL_SHARE, SMALL_SIDE = 0.15, 26.0  # at the first level, this share of objects is under this side
-MIN_LONG_SIDE, MAX_LONG_SIDE = 128, 1536  # pixels of an image at the first level
+MIN_LONG_SIDE, MAX_LONG_SIDE = 128, 2048  # pixels of an image at the first level
 HEADROOM = 1.3  # objects may be this much larger than any that is labelled
 
 

@@ -1,72 +1,26 @@
-"""A spell of fine-tuning: gathering the images, and then training on them for some steps."""
+"""A spell of fine-tuning: a stretch of training, on the labels as they were at its start."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from itertools import islice
-from statistics import mean
 from typing import Self
 
-import numpy as np
 import torch
-from PIL import Image
 
 from askbox.core.answers import Box
-from askbox.core.boxes import Detections, corners
-from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.labels import ImageLabels, ProjectLabels
+from askbox.core.errors import UnreadableImage
+from askbox.core.labels import ProjectLabels
 from askbox.core.progress import Track
-from askbox.core.sampling import shuffled
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.finetuned.checkpoint import Checkpoint, Record
-from askbox.detector.finetuned.crops import CropSampler, TrainingImage
+from askbox.detector.finetuned.material import Material
 from askbox.detector.finetuned.model import FinetunedModel
 from askbox.detector.finetuned.pyramid import Pyramid
 from askbox.detector.finetuned.schedule import count_objects, labels_digest, steps_due
-from askbox.detector.finetuned.targets import Targets, all_objects, corrected, typical_score_of
 from askbox.detector.finetuned.training import Trainer
 from askbox.detector.model import Model
 
-MAX_PIXELS = 160e6  # of all the pictures that a spell holds, at four bytes each
-TAUGHT_SHARE = 0.4  # of those pixels, at least, is left for images that the teacher labels
-MAX_COMPLETE, MAX_PARTIAL, MAX_UNLABELLED = 1000, 200, 100  # images
-SIZED_IMAGES = 40  # whose objects set the pyramid
 MAX_FIRST_SIGHTS, FIRST_SIGHT_BOXES = 200, 100  # images, and boxes on each
-
-
-@dataclass(frozen=True)
-class Material:
-    """What a spell learns from."""
-
-    classes: list[str]
-    labels: Mapping[int, ImageLabels]
-    click_boxes: Mapping[int, Sequence[Box]]
-    unlabelled: Sequence[int]  # the images for the teacher to label, the most wanted first
-    teacher: Callable[[int], Detections]
-    store: FeatureStore
-    seed: int
-
-    @classmethod
-    def of(
-        cls,
-        project: ProjectLabels,
-        click_boxes: Mapping[int, Sequence[Box]],
-        model: Model,
-        store: FeatureStore,
-    ) -> Self:
-        """The model's heads teach, on a sample of the images whose features are ready."""
-        order = shuffled(set(project.images) - project.labels.keys(), len(project.answers))
-        ready = (image for image in order if store.has(image, model.feature_config))
-        return cls(
-            project.classes,
-            project.labels,
-            click_boxes,
-            list(islice(ready, MAX_UNLABELLED)),
-            lambda image: model.detect(model.feature_map(store, image)),
-            store,
-            project.settings.seed,
-        )
 
 
 class Spell:
@@ -95,9 +49,9 @@ class Spell:
 
     def work(self) -> Iterator[str]:
         """Does one piece for each item, and says what kind. Raises AskboxError."""
-        pyramid = self._pyramid()
+        pyramid = self.material.pyramid()
         record = yield from self._record(pyramid)
-        samplers = yield from self._samplers(pyramid, record.steps)
+        samplers = yield from self.material.samplers(pyramid, record.steps)
         trainer = Trainer(self._first_model(pyramid).network, record.steps)
         self._trained = trainer, record
         while self.done < self.steps:
@@ -132,16 +86,6 @@ class Spell:
         model.network = deepcopy(trainer.average)
         return Checkpoint(model, record.model_copy(update=changes))
 
-    def _pyramid(self) -> Pyramid:
-        drawn = {image: each.drawn for image, each in self.material.labels.items() if each.drawn}
-        sizes = []
-        for image, picture in self._pictures(shuffled(drawn)[:SIZED_IMAGES]):
-            xyxy = corners(drawn[image])
-            sizes.append((xyxy[:, 2:] - xyxy[:, :2]) * picture.size / max(picture.size))
-        if not sizes:
-            raise AskboxError("Fine-tuning needs a boxed image that can be read.")
-        return Pyramid.for_objects(np.concatenate(sizes))
-
     def _record(self, pyramid: Pyramid) -> Generator[str, None, Record]:
         """Notes what the detector finds on newly boxed images, before it learns them."""
         material, start = self.material, self.start
@@ -166,49 +110,6 @@ class Spell:
         }
         return start.record.model_copy(update=changes)
 
-    def _samplers(self, pyramid: Pyramid, turn: int) -> Generator[str, None, list[CropSampler]]:
-        """One for people's answers and, if there are other images, one for the teacher's."""
-        material, labels = self.material, self.material.labels
-        objects = {i: all_objects(labels[i], material.click_boxes.get(i, ())) for i in labels}
-        complete = {image: each for image, each in objects.items() if each is not None}
-        answered: list[TrainingImage] = []
-        room = MAX_PIXELS
-        for image, picture in self._pictures(shuffled(complete, turn)[:MAX_COMPLETE], pyramid):
-            targets = Targets.answered(
-                complete[image], labels[image].by_hand, len(material.classes)
-            )
-            answered.append(TrainingImage(picture, targets, is_complete=True))
-            yield "Reading images for fine-tuning"
-            if (room := room - picture.width * picture.height) < TAUGHT_SHARE * MAX_PIXELS:
-                break
-
-        pictures, found = {}, {}
-        partial = shuffled(labels.keys() - complete.keys(), turn)[:MAX_PARTIAL]
-        for image, picture in self._pictures([*partial, *material.unlabelled], pyramid):
-            with suppress(UnreadableImage):
-                found[image], pictures[image] = material.teacher(image), picture
-            yield "Labelling images for fine-tuning"
-            if (room := room - picture.width * picture.height) < 0:
-                break
-        typical = typical_score_of(found, mean([len(each) for each in complete.values()] or [1]))
-        taught = [
-            TrainingImage(
-                pictures[image],
-                corrected(
-                    each,
-                    typical,
-                    labels.get(image, ImageLabels()),
-                    material.click_boxes.get(image, ()),
-                ),
-                is_complete=False,
-            )
-            for image, each in found.items()
-        ]
-        samplers = [CropSampler(answered + taught, pyramid, only_answered=True)]
-        return (
-            [*samplers, CropSampler(taught, pyramid, only_answered=False)] if taught else samplers
-        )
-
     def _first_model(self, pyramid: Pyramid) -> FinetunedModel:
         if self.start:
             return deepcopy(self.start.model)
@@ -217,16 +118,3 @@ class Spell:
             model = FinetunedModel(len(self.material.classes), pyramid)
         model.network.start_from(self.material.store.networks.fine_encoder.network)
         return model
-
-    def _pictures(
-        self, images: Sequence[int], pyramid: Pyramid | None = None
-    ) -> Iterator[tuple[int, Image.Image]]:
-        """Those that can be read, no larger than the pyramid's first level."""
-        for image in images:
-            try:
-                picture = self.material.store.picture(image)
-            except UnreadableImage:
-                continue
-            if pyramid:
-                picture.thumbnail((pyramid.long_side, pyramid.long_side))
-            yield image, picture
