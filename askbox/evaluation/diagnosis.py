@@ -15,7 +15,6 @@ from askbox.core.labels import ProjectLabels
 from askbox.core.progress import Track
 from askbox.core.sampling import shuffled
 from askbox.detector.learner import TrainedModel
-from askbox.evaluation.by_class import by_class
 from askbox.evaluation.mistakes import Comparison, Verdict, compare, kept_detections
 
 DIAGNOSIS_FORMAT = 1
@@ -43,9 +42,9 @@ class Diagnosis(BaseModel, frozen=True):
     classes: list[str] = []
     thresholds: dict[int, float] = {}  # by label; a class that is absent uses LIKELY
     checked: int = 0  # images
+    is_apart: bool = True  # False if their models had learned from their groups or near-copies
     accepted: int = 0  # of their boxes: those that a model drew and a person left as they were
     confusion: list[tuple[int | None, int | None, int]] = []  # true label, detected label, count
-    ap50: dict[int, float] = {}
     cases: list[Case] = []  # a selection, in the order in which to show them
     samples: dict[int, list[Box]] = {}  # the detections on some unlabelled images
     examples: list[tuple[int, Box]] = []  # labelled objects, with their images
@@ -74,10 +73,9 @@ def diagnose(
     """`model` is calibrated, and `asks` is the queue that it chose. No features are computed."""
     held_out = [image for image in model.labels if image in model.folds]
     truth = {image: model.labels[image].drawn or () for image in held_out[-MAX_CHECKED:]}
-    guesses, cases = {}, []
+    cases = []
     for image in track(shuffled(truth), "Finding mistakes"):
         found, unknown = model.detect_out_of_fold(image), model.labels[image].unknown
-        guesses[image] = [box for box in found.guesses() if box.label not in unknown]
         boxes = [box for box in model.calibrated(found.confident(0)) if box.label not in unknown]
         cases += [Case(image=image, comparison=c) for c in compare(boxes, truth[image], thresholds)]
 
@@ -95,9 +93,9 @@ def diagnose(
         classes=project.classes,
         thresholds=dict(thresholds),
         checked=len(truth),
+        is_apart=model.folds_are_apart or not truth,
         accepted=sum(len(boxes) - len(model.labels[i].by_hand) for i, boxes in truth.items()),
         confusion=[(*cell, count) for cell, count in counts.items()],
-        ap50={label: each.ap50 for label, each in by_class(guesses, truth).items()},
         cases=shown_cases(cases),
         samples=detections(unseen, SAMPLES),
         examples=_examples(model),

@@ -1,8 +1,10 @@
 """A project's test set, against a real Label Studio."""
 
+import csv
 import json
 import shutil
 import threading
+from statistics import mean
 
 import pytest
 from label_studio_sdk import LabelStudio
@@ -30,6 +32,22 @@ def write_test_set(shapes, folder, images):
         if image <= POOL:
             Image.open(copy).resize((224, 168)).save(copy, quality=60)
     return folder
+
+
+def assert_the_report_agrees(project, now, folder):
+    """Its page, its table of rounds and its classes give the figures of the status."""
+    askbox("report", project.id, "--out", folder / "report.html", "--csv", folder)
+    page, tested = (folder / "report.html").read_text(), now["test_set"]["estimate"]
+    assert f"<b>{tested['map50']:.1f}</b> test set mAP" in page
+    assert "Test set mAP against" in page and "Test set: Left out" in page
+    (first,), classes = (
+        list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
+        for name in ("rounds.csv", "classes.csv")
+    )
+    assert float(first["test_low"]) == pytest.approx(tested["low"], abs=0.01)
+    assert float(first["validation_high"]) == pytest.approx(now["validation_high"], abs=0.01)
+    for column, figure in (("test_ap50", tested["map50"]), ("ap50", now["validation_map"])):
+        assert mean(float(row[column]) for row in classes) == pytest.approx(figure, abs=3)
 
 
 def test_a_test_set_scores_the_rounds_and_its_copies_are_caught(
@@ -62,6 +80,7 @@ def test_a_test_set_scores_the_rounds_and_its_copies_are_caught(
     assert (now["test_set"]["images"], now["test_set"]["round"]) == (len(TESTED), 1)
     assert now["outlook"].startswith("Stop") and f"{figure['map50']:.1f}" in now["outlook"]
     assert f"Test set mAP    {figure['map50']:.1f} (90%" in askbox("status", project.id).stdout
+    assert_the_report_agrees(project, now, tmp_path / "report")
 
     executor = Executor(site.studio, site.environment, networks)
     reconciler = ProjectReconciler(project, Dispatcher(executor), threading.Event())

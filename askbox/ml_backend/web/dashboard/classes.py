@@ -10,6 +10,7 @@ from askbox.evaluation.diagnosis import Diagnosis
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.searches import Stage, stored_searches
+from askbox.ml_backend.service.testset.report import read_report
 from askbox.ml_backend.web.dashboard.confusion import Confusion
 
 FEW = 10  # objects. With fewer, a class is rare, and a figure about it is little more than chance.
@@ -25,9 +26,11 @@ class ClassRow:
     refused: int
     examples: int  # each object once
     checked: int  # the objects that the next three figures rest on
-    ap50: float | None  # these three are in percent
+    ap50: float | None  # its part of the validation mAP; these three are in percent
     precision: float | None
     recall: float | None
+    tested: int  # its objects in the test set
+    test_ap50: float | None
     plan: list[str]  # what askbox is doing about the class
 
     @property
@@ -56,11 +59,16 @@ def class_rows(project: Project, labels: ProjectLabels, diagnosis: Diagnosis) ->
     }
     plans = queued_work(Queue.of(project).remaining(project).values(), expected)
     searching = {each.key for each in stored_searches(project) if each.stage is Stage.SEARCHING}
+    rounds, test = project.ledger.rounds(), read_report(project)
+    # A round without an estimate may be an earlier askbox's, which measured AP in another way.
+    estimated = project.ledger.summary().ap50 if rounds and rounds[-1].estimate else {}
+    on_test_set = test.rounds[-1].score.classes if test and test.rounds else {}
     rows = []
     for label, each in enumerate(project.classes.current):
         key = each.keys[0]
         drawn, clicked, confirmed, refused = (count[label] for count in counts)
         old = then.get(key, -1)  # a class that was added since has no figures
+        scored = on_test_set.get(each.title)
         rows.append(
             ClassRow(
                 key,
@@ -71,9 +79,11 @@ def class_rows(project: Project, labels: ProjectLabels, diagnosis: Diagnosis) ->
                 refused,
                 examples[label],
                 confusion.objects[old],
-                diagnosis.ap50.get(old),
+                estimated.get(key),
                 confusion.precision(old),
                 confusion.recall(old),
+                scored.objects if scored else 0,
+                scored.ap50 if scored else None,
                 ["searching the pool"] * (key in searching) + plans.get(label, []),
             )
         )

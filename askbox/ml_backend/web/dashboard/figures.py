@@ -10,8 +10,8 @@ from statistics import mean, median
 from matplotlib.figure import Figure
 
 from askbox.core.answers import Kind
+from askbox.evaluation.stats import Estimate
 from askbox.label_config.tasks import Submission
-from askbox.ml_backend.service.ledger import RoundRecord
 from askbox.selectors.state import LoopState
 
 
@@ -57,10 +57,9 @@ def annotator_rows(
     return sorted(rows, key=lambda row: -row.answers)
 
 
-def chart(rounds: Sequence[RoundRecord], target: float) -> str | None:
-    """Validation mAP against human hours, as a data URL."""
-    measured = ((r.human_seconds / 3600, r.estimate) for r in rounds)
-    points = [(hours, e.map50, e.map50 - e.low, e.high - e.map50) for hours, e in measured if e]
+def chart(curve: Sequence[tuple[float, Estimate]], target: float, title: str) -> str | None:
+    """mAP and its interval against human hours, as a data URL."""
+    points = [(hours, e.map50, e.map50 - e.low, e.high - e.map50) for hours, e in curve]
     if not points:
         return None
     hours, scores, *margins = zip(*points, strict=True)
@@ -69,7 +68,7 @@ def chart(rounds: Sequence[RoundRecord], target: float) -> str | None:
     axes.errorbar(hours, scores, margins, fmt="o-", c="#2456c9", ecolor="#a9bdee", capsize=3)
     if target:
         axes.axhline(target, c="grey", ls="--", lw=1)
-    axes.set(xlabel="Human hours", ylabel="Validation mAP", xlim=(0, None), ylim=(0, 102))
+    axes.set(xlabel="Human hours", ylabel=title, xlim=(0, None), ylim=(0, 102))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     svg = io.BytesIO()

@@ -5,6 +5,7 @@ from typing import Any
 
 from askbox.core.answers import Kind
 from askbox.ml_backend.service.project import Project
+from askbox.ml_backend.service.testset.report import read_report
 from askbox.ml_backend.web.dashboard.confusion import verdict_of
 from askbox.ml_backend.web.dashboard.galleries import Findings
 from askbox.ml_backend.web.dashboard.views import Context
@@ -13,10 +14,10 @@ Table = list[Sequence[Any]]
 
 CLASS_COLUMNS = (
     *("examples", "drawn", "clicked", "confirmed", "refused"),
-    *("checked", "ap50", "precision", "recall"),
+    *("checked", "ap50", "precision", "recall", "tested", "test_ap50"),
 )
 ANNOTATOR_COLUMNS = ("name", "answers", "skips", "disagreement", "second_looks", "corrections")
-ROUND_COLUMNS = ("number", "human_seconds", "map50", "error", "low", "high")
+ESTIMATE_COLUMNS = ("map50", "low", "high")
 
 
 def tables(project: Project, context: Context) -> dict[str, Table]:
@@ -64,11 +65,21 @@ def tables(project: Project, context: Context) -> dict[str, Table]:
                 for row in context["annotators"]
             ),
         ],
-        "rounds": [
-            ROUND_COLUMNS,
-            *(_fields(record, ROUND_COLUMNS) for record in project.ledger.rounds()),
-        ],
+        "rounds": _rounds(project),
     }
+
+
+def _rounds(project: Project) -> Table:
+    """Each round's mAP and its 90% interval, by validation and on the test set."""
+    test = read_report(project)
+    tested = {each.round: each.estimate for each in test.rounds} if test else {}
+    names = (f"{side}_{name}" for side in ("validation", "test") for name in ESTIMATE_COLUMNS)
+    table: Table = [("number", "human_seconds", *names)]
+    for record in project.ledger.rounds():
+        estimates = record.estimate, tested.get(record.number)
+        figures = (each and getattr(each, name) for each in estimates for name in ESTIMATE_COLUMNS)
+        table.append((record.number, record.human_seconds, *figures))
+    return table
 
 
 def _fields(record: object, names: Sequence[str]) -> list[Any]:

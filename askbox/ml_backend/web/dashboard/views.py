@@ -13,6 +13,7 @@ from askbox.ml_backend.service.diagnoses import stored_diagnosis
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.searches import stored_searches
 from askbox.ml_backend.service.status import status_of
+from askbox.ml_backend.service.testset.report import read_report
 from askbox.ml_backend.service.thumbnails import Thumbnail, thumbnail_folder
 from askbox.ml_backend.studio.client import StudioError
 from askbox.ml_backend.web.dashboard import figures, galleries
@@ -62,11 +63,16 @@ def common(project: Project, address_of: Callable[[Path], str]) -> Context:
 
 def overview(project: Project, diagnosis: Diagnosis) -> Context:
     loop_state, summary = project.loop_state(), project.ledger.summary()
+    title = "Validation mAP"
+    curve = [(r.human_seconds / 3600, r.estimate) for r in project.ledger.rounds() if r.estimate]
+    if (test := read_report(project)) and test.rounds:
+        title, curve = "Test set mAP", test.curve
     return {
         "status": status_of(project),
         "summary": summary,
         "kinds": dict(zip(Kind, ("Boxes", "Clicks", "Yes/no", "Class"), strict=True)),
-        "chart": figures.chart(project.ledger.rounds(), loop_state.settings.target_map),
+        "chart": figures.chart(curve, loop_state.settings.target_map, title),
+        "chart_title": title,
         "classes": class_rows(project, loop_state, diagnosis),
         "annotators": figures.annotator_rows(
             loop_state, project.tasks.submissions, _names(project)
