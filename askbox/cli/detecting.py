@@ -22,7 +22,7 @@ def detect(
         float | None,
         typer.Option(
             callback=checked_score,
-            help="Keep the boxes with at least this score.",
+            help="Keep a box once for each class that has at least this score.",
             show_default="each class's threshold",
         ),
     ] = None,

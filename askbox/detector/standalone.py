@@ -83,7 +83,8 @@ class Detector:
     def detect(self, image: ImageLike, min_score: float | None = None) -> list[Detection]:
         """The objects in one image, the most confident first. Raises UnreadableImage.
 
-        A box comes once for each class whose score is high enough.
+        By default a box comes once, as the likeliest class that reaches its threshold. With a
+        `min_score` it comes once for each class that reaches that, as average precision expects.
         """
         boxes, scores, labels = (each.tolist() for each in self._run(self.picture(image)))
         found = [
@@ -91,7 +92,11 @@ class Detector:
             for xyxy, score, label in zip(boxes, scores, labels, strict=True)
             if score >= (self.thresholds[label] if min_score is None else min_score)
         ]
-        return sorted(found, key=lambda each: -each.score)
+        found.sort(key=lambda each: -each.score)
+        if min_score is not None:
+            return found
+        likeliest = {each.xyxy: each for each in reversed(found)}
+        return [each for each in found if likeliest[each.xyxy] is each]
 
     def detect_batch(
         self, images: Iterable[ImageLike], min_score: float | None = None

@@ -1,5 +1,6 @@
 """A shipped folder, with a toy detector inside: writing it, and running it on every input."""
 
+import io
 import json
 import os
 import re
@@ -17,6 +18,8 @@ from pycocotools.coco import COCO
 
 from askbox import AskboxError, Detector, UnreadableImage
 from askbox.core.depth import DisplayRange
+from askbox.core.progress import silently
+from askbox.datasets.predictions import PoolImages, read_predictions
 from askbox.detector.shipping.card import ShippedCard
 from askbox.detector.shipping.export import write_shipped
 from tests.commands import askbox, refusal
@@ -43,12 +46,12 @@ main()
 
 
 class Colours(torch.nn.Module):
-    """Finds each colour on the whole image, with its mean as the score."""
+    """Finds red and blue on the whole image and green on a quarter, with their means as scores."""
 
     def forward(self, image):
         height, width, _ = image.shape
         box = torch.stack([0 * width, 0 * height, width, height]).float()
-        return box.repeat(3, 1), image.float().mean((0, 1)) / 255, torch.arange(3)
+        return torch.stack([box, box / 2, box]), image.float().mean((0, 1)) / 255, torch.arange(3)
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +81,19 @@ def test_each_class_has_its_own_threshold_unless_one_is_given(written):
     assert labels(detector.detect(BROWN, min_score=0.3)) == ["red", "blue"]
     assert labels(detector.detect(BROWN, min_score=0)) == ["red", "blue", "green"]
     assert Detector.load(written / "model.onnx").detect(BROWN)[0].xyxy == (0, 0, 40, 30)
+
+
+def test_a_box_has_one_class_unless_a_score_is_given(written):
+    detector, purple = Detector.load(written), Image.new("RGB", (40, 30), (200, 0, 250))
+    assert labels(detector.detect(purple)) == ["blue"]
+    assert labels(detector.detect(purple, min_score=0.5)) == ["blue", "red"]
+
+
+def test_a_shipped_model_gives_a_warm_start(written):
+    BROWN.save(png := io.BytesIO(), "PNG")
+    pool = PoolImages(["Green", "red"], {7: "a.png"}, [7], lambda _: png.getvalue(), None)
+    found = read_predictions(written, pool, silently).boxes[7]
+    assert [(box.xyxy, box.label) for box in found] == [((0, 0, 1, 1), 1), ((0, 0, 0.5, 0.5), 0)]
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L"])
