@@ -142,6 +142,11 @@ def _summarise(done: Exported, out: Path) -> None:
             "The validation side is empty. Draw the boxes of a new image that is no near-copy of "
             "a training image, and in none of their groups."
         )
+    for group in done.cut_groups:
+        warn(
+            f"The group {group!r} was the whole project, so each side takes stretches of it. "
+            "A score on those says little about another video or place."
+        )
     if done.withheld:
         say(
             f"Withheld {done.withheld} images, which belong to the validation side and are not "

@@ -5,21 +5,25 @@ labelled before it can overrule that, so a larger project repeats the split of a
 record keeps each decision through later edits and deletions.
 """
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from askbox.core.answers import Xyxy
 from askbox.core.errors import AskboxError
 from askbox.core.files import write_atomically
-from askbox.datasets.near_copies import ThumbnailIndex
+from askbox.datasets.near_copies import ThumbnailIndex, shared_objects
 from askbox.datasets.source import Side
 
 SPLIT_FORMAT = 1
+STRETCHES = 10  # of a group that is the whole project
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Candidate:
     key: str  # the digest of its file, which exact copies share
     group: str | None
     thumbnail: bytes
-    has_boxes: bool
+    objects: Sequence[Xyxy]
     is_drawn: bool  # it is completely labelled, and a person drew every box
 
 
@@ -37,7 +41,15 @@ class Placement(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     side: Side
-    thumbnail: bytes  # so that a near-copy follows it, even after it has been deleted
+    thumbnail: bytes  # with the rest, so that a near-copy follows it even after its deletion
+    objects: Sequence[Xyxy] = ()
+    is_drawn: bool = True
+
+    @classmethod
+    def of(cls, image: Candidate, side: Side) -> Self:
+        return cls(
+            side=side, thumbnail=image.thumbnail, objects=image.objects, is_drawn=image.is_drawn
+        )
 
 
 class SplitRecord(BaseModel):
@@ -45,6 +57,23 @@ class SplitRecord(BaseModel):
     share: float  # of the validation side
     images: dict[str, Placement] = {}  # by key
     groups: dict[str, Side] = {}
+    cuts: dict[str, list[int]] = {}  # by group: the images that begin its later stretches
+
+    def grouped(self, groups: Mapping[int, str], images: Collection[int]) -> dict[int, str]:
+        """The groups to keep together, by image. `images` are all, the unlabelled ones too.
+
+        A project that is one group, such as one video, would have no validation side. So that
+        group is cut into stretches of consecutive images, which count as groups from then on.
+        """
+        names = {groups.get(image) for image in images}
+        if len(names) == 1 and (name := names.pop()) is not None and name not in self.groups:
+            ordered = sorted(images)
+            starts = [ordered[len(ordered) * n // STRETCHES] for n in range(1, STRETCHES)]
+            self.cuts.setdefault(name, starts)
+        return {  # no group's own name has a line break
+            image: f"{name}\n{bisect(self.cuts[name], image)}" if name in self.cuts else name
+            for image, name in groups.items()
+        }
 
     def assign(self, candidates: Sequence[Candidate]) -> list[Side | None]:
         """Each one's side, or None if it must stay out. Give them in the order of their labelling.
@@ -53,17 +82,20 @@ class SplitRecord(BaseModel):
         and is not drawn.
         """
         self._place_named_groups(candidates)
+        for each in (each for each in candidates if each.key in self.images):
+            self.images[each.key] = Placement.of(each, self.images[each.key].side)
         thumbnails = {each.key: each.thumbnail for each in candidates}
         thumbnails |= {key: each.thumbnail for key, each in self.images.items()}
         keys, index = list(thumbnails), ThumbnailIndex(list(thumbnails.values()))
-        filled = {self._written_side(each) for each in candidates if each.has_boxes}
+        filled = {self._written_side(each) for each in candidates if each.objects}
         for each in candidates:
             if each.key not in self.images:
                 near = (keys[place] for place in index.near(each.thumbnail))
-                self._place(each, {self.images[k].side for k in near if k in self.images}, filled)
+                alike = [self.images[key] for key in near if key in self.images]
+                self._place(each, {copy.side for copy in _near_copies(each, alike)}, filled)
             elif each.group is not None:
                 self.groups.setdefault(each.group, self.images[each.key].side)
-            filled.add(self._written_side(each) if each.has_boxes else None)
+            filled.add(self._written_side(each) if each.objects else None)
         return [self._written_side(each) for each in candidates]
 
     def _place(self, image: Candidate, ties: set[Side], filled: set[Side | None]) -> None:
@@ -74,7 +106,7 @@ class SplitRecord(BaseModel):
             ties = {*ties, self.groups[image.group]}
         if len(ties) <= 1:
             (side,) = ties or {self._free_side(image, filled)}
-            self.images[image.key] = Placement(side=side, thumbnail=image.thumbnail)
+            self.images[image.key] = Placement.of(image, side)
 
     def _place_named_groups(self, candidates: Sequence[Candidate]) -> None:
         """A group that is named after its images got sides trains, if any of them has trained."""
@@ -95,11 +127,23 @@ class SplitRecord(BaseModel):
         if Side.TRAIN not in filled:
             return Side.TRAIN
         is_first_group = image.group is not None and Side.VAL not in self.groups.values()
-        if Side.VAL not in filled and (is_first_group or (image.is_drawn and image.has_boxes)):
+        if Side.VAL not in filled and (is_first_group or (image.is_drawn and image.objects)):
             return Side.VAL
         name = image.key if image.group is None else image.group
         draw = int.from_bytes(blake2b(name.encode(), digest_size=8).digest()) / 2**64
         return Side.VAL if draw < self.share else Side.TRAIN
+
+
+def _near_copies(image: Candidate, alike: Sequence[Placement]) -> Iterator[Placement]:
+    """Of the images that look like this one, those that also have its objects.
+
+    All images of a fixed camera look alike. An image that is not drawn may lack some boxes.
+    """
+    shared = shared_objects(image.objects, [each.objects for each in alike])
+    for each, count in zip(alike, shared, strict=True):
+        fewer, more = sorted((len(image.objects), len(each.objects)))
+        if not more or 2 * count > (more if image.is_drawn and each.is_drawn else fewer):
+            yield each
 
 
 @contextmanager
@@ -116,9 +160,11 @@ def shared_with_project(record: SplitRecord, folder: Path | None) -> Iterator[No
     with FileLock(folder / "lock"):
         kept = _read(path) if path.exists() else SplitRecord(share=record.share)
         record.images, record.groups = kept.images | record.images, kept.groups | record.groups
+        record.cuts = kept.cuts | record.cuts
         yield
         if (len(record.images), len(record.groups)) != (len(kept.images), len(kept.groups)):
             kept.images, kept.groups = record.images | kept.images, record.groups | kept.groups
+            kept.cuts = record.cuts | kept.cuts
             write_atomically(path, kept.model_dump_json().encode())
 
 

@@ -63,6 +63,7 @@ class Exported:
     removed: int
     val_images: int | None = None  # of `images`; None without a split
     withheld: int = 0  # images that the split puts on neither side
+    cut_groups: tuple[str, ...] = ()  # each was the whole project, so both sides have parts of it
 
 
 def write_dataset(source: Source, out: Path, choices: Choices, track: Track = silently) -> Exported:
@@ -104,6 +105,7 @@ def write_dataset(source: Source, out: Path, choices: Choices, track: Track = si
         removed,
         val_images,
         len(writer.withheld),
+        tuple(split.cuts) if split else (),
     )
 
 
@@ -197,13 +199,13 @@ class _Writer:
         order = {image: place for place, image in enumerate(finished)}
         oldest_first = sorted(images, key=lambda image: order.get(image.id, len(order)))
         with shared_with_project(split, self.source.splits):
-            candidates = {}
+            groups, candidates = split.grouped(self.source.loop_state.groups, self.source.urls), {}
             for image in self.track(oldest_first, "Comparing images"):
                 with self._skipping(image.id):
-                    candidates[image.id] = self._candidate(image, split)
+                    candidates[image.id] = self._candidate(image, groups.get(image.id), split)
             return dict(zip(candidates, split.assign(list(candidates.values())), strict=True))
 
-    def _candidate(self, image: LabelledImage, split: SplitRecord) -> Candidate:
+    def _candidate(self, image: LabelledImage, group: str | None, split: SplitRecord) -> Candidate:
         key, pixels = self.source.digests.get(image.id), b""
         if self.source.images:
             picture = self.copies.get(image.id)
@@ -211,8 +213,7 @@ class _Writer:
             placed = split.images.get(key)
             pixels = placed.thumbnail if placed else thumbnail(self.copies.content(image.id))
         key = key or content_digest(self.source.urls[image.id].encode())
-        group = self.source.loop_state.groups.get(image.id)
-        return Candidate(key, group, pixels, bool(image.boxes), is_drawn(image))
+        return Candidate(key, group, pixels, [box.xyxy for box, _ in image.boxes], is_drawn(image))
 
     @contextmanager
     def _skipping(self, image: int) -> Iterator[None]:
