@@ -1,8 +1,8 @@
-"""Comparing names that people typed."""
+"""Comparing and listing names that people typed."""
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from askbox.core.errors import AskboxError
 
@@ -15,6 +15,12 @@ def tidied(text: str) -> str:
 def folded(text: str) -> str:
     """The text without the differences that people do not see or mean: case, form and spacing."""
     return tidied(text).casefold()
+
+
+def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
 
 
 def match_classes(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A labelled dataset, read as the ground truth to score a model against."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from askbox.core.answers import Box, Xyxy
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.images import DAMAGE, decode, read_image_file
-from askbox.core.names import tidied
+from askbox.core.names import some, tidied
 from askbox.core.progress import Track, silently
 from askbox.datasets.archives import open_archives
 from askbox.datasets.items import Dataset, Item
@@ -19,7 +19,6 @@ from askbox.datasets.pictures import check_shape
 from askbox.datasets.reading import read_split
 from askbox.datasets.stated_splits import missing_images
 
-NAMED = 3  # files in one message
 # By EXIF orientation: whether x and y are reversed, after they have changed places.
 QUARTER_TURNS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
 
@@ -68,7 +67,7 @@ def open_ground_truth(
             faulty += [image.name for box in image.objects if not _is_visible(box, size_wh)]
         skipped = {name: archives.shown(why) for name, why in skipped.items()}
         if skipped and not (skip_unreadable and found):
-            listed = some([f"{name}: {why}" for name, why in skipped.items()], "; ")
+            listed = some([f"{name}: {why}" for name, why in skipped.items()], separator="; ")
             raise AskboxError(
                 f"Images of {path} are missing or cannot be read ({listed}). "
                 "Put them right, or add --skip-unreadable to score the others."
@@ -78,12 +77,6 @@ def open_ground_truth(
         if 2 * len(faulty) >= objects:
             raise AskboxError(" ".join([f"{path} has too few usable boxes to score on.", *notices]))
         yield GroundTruth(list(classes), found, chosen, skipped, notices)
-
-
-def some(names: Sequence[str], separator: str = ", ") -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return separator.join(names[:NAMED]) + more
 
 
 def _names(dataset: Dataset) -> dict[Path, str]:
@@ -144,6 +137,9 @@ def _notices(
         "Left out, since they are missing or cannot be read": list(skipped),
         "Left out, since their labels are incomplete or are a model's": [
             names[item.file] for item in unlabelled if not item.as_test
+        ],
+        "A model made some of the boxes, which favours models like it, in": [
+            names[item.file] for item in dataset.items if item.undrawn and item.boxes
         ],
         "Counted as empty, since they have no label file": [
             names[item.file] for item in unlabelled if item.as_test == ([], [])

@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from askbox.core.answers import Xyxy
+from askbox.core.answers import Provenance, Xyxy
 from askbox.core.errors import AskboxError
 from askbox.core.labels import ImageState
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
@@ -17,6 +17,7 @@ from askbox.datasets.source import PREDICTED
 
 MAX_JSON_BYTES, MAX_LABEL_BYTES = 2_000_000_000, 10_000_000  # a whole dataset's, and one image's
 UNFINISHED = (ImageState.PARTIAL, PREDICTED)  # states in our own exports; they must not teach
+MODEL_MADE = (Provenance.CLICK, Provenance.CONFIRMED, Provenance.PREDICTED)  # in our own exports
 INCOMPLETE = "so the image is not fully labelled, and its other boxes are only predictions"
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Item:
     is_unfinished: bool = False  # something is marked on it that gives no box
     # Its objects and its regions to ignore, where a test reads its labels otherwise than `boxes`.
     as_test: tuple[list[tuple[str, Xyxy]], list[tuple[str, Xyxy]]] | None = None
+    undrawn: Collection[int] = ()  # the places in `boxes` of those that a model made
 
     @classmethod
     def scored(
@@ -70,6 +72,11 @@ class Dataset:
         files = files_under(folder)
         self.seen |= {file: "/".join(file.parts[len(folder.parts) :]) for file in files}
         return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def undrawn_among(provenances: Iterable[object]) -> list[int]:
+    """From what an image's boxes state of their origin, the places of those that a model made."""
+    return [place for place, each in enumerate(provenances) if each in MODEL_MADE]
 
 
 def around(points: Iterable[tuple[float, float]]) -> Xyxy:

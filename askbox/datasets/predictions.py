@@ -9,11 +9,13 @@ from askbox.core.answers import Box, Xyxy
 from askbox.core.boxes import LIKELY, distinct
 from askbox.core.class_matching import labels_by_name
 from askbox.core.errors import AskboxError, UnreadableImage
+from askbox.core.names import some
 from askbox.core.progress import Track
 from askbox.datasets.finder import ANY_TYPE, Finder, as_path
 from askbox.datasets.formats.coco import Coco, Image, checked_coco
 from askbox.datasets.items import read_json
 from askbox.datasets.source import file_stem, path_in
+from askbox.detector.standalone import Detector
 from askbox.questions.shapes import cut_to_image
 
 MODEL_IMAGES, FILE_IMAGES = 500, 10_000  # the usual limits
@@ -68,18 +70,15 @@ def read_predictions(
 def _from_model(
     folder: Path, pool: PoolImages, min_score: float | None, limit: int, track: Track
 ) -> Predictions:
-    from askbox.detector.standalone import Detector  # a file needs no PyTorch
-
     detector, found = Detector.load(folder), _Collector(pool, limit)
     labels = found.match(folder, detector.classes)
-    options = {} if min_score is None else {"min_score": min_score}
     for image in track(found.first(pool.wanted), "Detecting"):
         try:
             picture = detector.picture(pool.read(image))
         except UnreadableImage as error:
             found.left_out[f"images, as {error}"] += 1
             continue
-        detected = (each for each in detector.detect(picture, **options) if each.label in labels)
+        detected = (each for each in detector.detect(picture, min_score) if each.label in labels)
         found.add(image, [(e.xyxy, labels[e.label], e.score) for e in detected], picture.size)
     return found.done()
 
@@ -162,16 +161,16 @@ class _Collector:
         labels = labels_by_name(names, self.pool.classes)
         if names and not labels:
             raise AskboxError(
-                f"No class of {source} ({_some(names)}) is named like one of the project's "
-                f"({_some(self.pool.classes)})."
+                f"No class of {source} ({some(names, NAMED)}) is named like one of the project's "
+                f"({some(self.pool.classes, NAMED)})."
             )
         if unused := [name for name in names if name not in labels]:
             self.found.notes.append(
-                f"Left out the classes that the project lacks: {_some(unused)}."
+                f"Left out the classes that the project lacks: {some(unused, NAMED)}."
             )
         matched = set(labels.values())
         if lacking := [name for i, name in enumerate(self.pool.classes) if i not in matched]:
-            self.found.notes.append(f"It has no boxes of: {_some(lacking)}.")
+            self.found.notes.append(f"It has no boxes of: {some(lacking, NAMED)}.")
         return labels
 
     def first(self, images: Sequence[int]) -> Sequence[int]:
@@ -195,8 +194,3 @@ class _Collector:
     def done(self) -> Predictions:
         self.found.notes += [f"Left out {count} {what}." for what, count in self.left_out.items()]
         return self.found
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from askbox.core.errors import AskboxError
+from askbox.core.names import some
 from askbox.datasets.archives import open_archives
 from askbox.datasets.finder import IMAGE_SUFFIXES, files_under
 from askbox.datasets.formats import coco, labelme, voc, yolo, yolo_classes
@@ -126,9 +127,8 @@ def _passed_over(dataset: Dataset) -> dict[str, str]:
     problems = {}
     for suffix, names in kinds.items():
         why = "no labels name" if suffix in IMAGE_SUFFIXES else "askbox cannot read"
-        more = f" and {len(names) - NAMED_FILES} more" if len(names) > NAMED_FILES else ""
         kind = f"{len(names)} {suffix or 'other'} file{'s' * (len(names) > 1)}"
-        problems[kind] = f"passed over, since {why} {', '.join(names[:NAMED_FILES])}{more}"
+        problems[kind] = f"passed over, since {why} {some(names, NAMED_FILES)}"
     return problems
 
 

@@ -252,8 +252,6 @@ def test_the_command_prints_a_table_or_only_json(tmp_path, monkeypatch):
 
 def test_reading_and_scoring_import_nothing_heavy():
     heavy = {"torch", "label_studio_sdk", "flask", "redis", "faiss", "matplotlib", "scipy"}
-    code = (
-        "import sys, askbox.datasets.ground_truth, askbox.evaluation.scorecard; print(*sys.modules)"
-    )
+    code = "import sys, askbox.cli.evaluating, askbox.datasets.scoring; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not heavy & set(loaded)

@@ -18,6 +18,7 @@ from torchvision.datasets import VOCDetection
 
 from askbox.datasets.near_copies import SIDE, ThumbnailIndex, thumbnail
 from askbox.datasets.reading import read_dataset
+from askbox.datasets.scoring import evaluate
 from askbox.datasets.source import Format, Side
 from askbox.datasets.split import Candidate, SplitRecord
 from askbox.datasets.studio_json import read_export_files
@@ -25,14 +26,16 @@ from askbox.datasets.writing import Choices, write_dataset
 from askbox.label_config.pool import group_in
 from tests.commands import askbox, refusal
 from tests.datasets.test_exports import PIXELS, box, contents, task
+from tests.datasets.test_scoring import Scripted
 from tests.label_config.examples import annotation
 from tests.released import run_old_askbox
 
+OBJECTS = [(0.1, 0.1, 0.2, 0.2)]
 NEIGHBOURS = 20  # grey levels: one step makes a near-copy, and two do not
 
 
 def candidate(file, group, is_drawn=True):
-    return Candidate(str(file), group, bytes([NEIGHBOURS * file]) * SIDE**2, True, is_drawn)
+    return Candidate(str(file), group, bytes([NEIGHBOURS * file]) * SIDE**2, OBJECTS, is_drawn)
 
 
 IMAGES = st.lists(
@@ -65,12 +68,26 @@ def test_a_grown_project_repeats_its_split_without_a_record(files, data):
 
 
 def test_the_share_is_met_and_two_images_or_groups_are_enough():
-    images = [Candidate(str(number), None, b"", True, True) for number in range(2000)]
+    images = [Candidate(str(number), None, b"", OBJECTS, True) for number in range(2000)]
     sides = SplitRecord(share=0.2).assign(images)
     assert sides[:2] == [Side.TRAIN, Side.VAL]
     assert sides.count(Side.VAL) / len(sides) == pytest.approx(0.2, abs=0.02)
     frames = [replace(each, group=name) for each, name in zip(images, "aabab", strict=False)]
     assert "".join(side[0] for side in SplitRecord(share=0.01).assign(frames)) == "ttvtv"
+
+
+def test_a_fixed_cameras_images_are_tied_only_where_their_objects_are_the_same():
+    def still(key, places, is_drawn=True):
+        objects = [(x / 100, 0.5, (x + 1) / 100, 0.51) for x in places]
+        return Candidate(str(key), None, bytes(SIDE**2), objects, is_drawn)
+
+    record = SplitRecord(share=0.3)
+    stills = [still(n, [0, 2 * n, 2 * n + 1]) for n in range(1, 41)]  # one object never moves
+    sides = record.assign(stills)
+    assert None not in sides and 5 < sides.count(Side.VAL) < 20
+    again = [replace(each, key=f"{each.key} again") for each in stills]
+    assert record.assign(again) == sides
+    assert record.assign([still("a part of the second", [4], is_drawn=False)]) == [None]
 
 
 def test_a_group_has_one_name_however_it_was_saved():
@@ -148,6 +165,8 @@ def test_every_format_has_the_same_split_and_imports_whole(project, tmp_path):
         assert f"Training: {len(train)} images. Validation: {len(val)}." in done.stdout
         assert train and val and [*train.values(), *val.values()] == [PIXELS] * 12
         splits.append((sorted(train), sorted(val)))
+        scored = evaluate(Scripted({}, ["dog"]), out)
+        assert (scored.split, scored.images, scored.notices) == ("val", len(val), [])
         back = read_dataset(out)
         assert sorted(item.file.name for item in back.items) == sorted({*train, *val})
         assert not back.problems and all(len(item.boxes) == 1 for item in back.items)
@@ -167,6 +186,29 @@ def test_groups_and_copies_that_come_later_follow_their_images(project, tmp_path
     later = [labelled(3), labelled(4), labelled(5, group="a"), labelled(6, group="B ")]
     sides = export([*later, labelled(7, group="a")])  # the first two are deleted
     assert sides == {3: "val", 4: "val", 6: "val", 7: "train"}
+
+
+def test_a_single_video_is_split_in_stretches_that_stay(project, tmp_path):
+    def export(tasks):
+        done = askbox("export", *project(tasks), "--format", "yolo", "--out", tmp_path / "out")
+        assert "'clip' was the whole project" in done.stderr
+        return yolo_sides(tmp_path / "out")
+
+    frames = [labelled(number, group="clip") for number in range(1, 21)]
+    waiting = [{**each, "annotations": []} for each in frames]
+    assert export([frames[0], *waiting[1:8], frames[8], *waiting[9:]]) == {1: "train", 9: "val"}
+    sides = export([*frames[:-2], labelled(19, group="b"), labelled(20, group="b")])
+    assert sides[9] == "val" and all(sides[n] == sides[n + 1] for n in range(1, 21, 2))
+
+
+@pytest.mark.parametrize("form", Format)
+def test_an_export_tells_its_reader_which_boxes_a_model_made(project, tmp_path, form):
+    source = project([labelled(1, box("cat"), box("dog", origin="prediction", id="other"))])
+    askbox("export", *source, "--format", form, "--val", 0, "--out", tmp_path / "out")
+    (item,) = read_dataset(tmp_path / "out").items
+    assert [item.boxes[place][0] for place in item.undrawn] == ["dog"]
+    notices = evaluate(Scripted({}, ["cat", "dog"]), tmp_path / "out").notices
+    assert any("A model made some of the boxes" in each for each in notices)
 
 
 def test_an_image_waits_outside_until_its_boxes_are_drawn(project, tmp_path):

@@ -21,6 +21,7 @@ from askbox.datasets.items import (
     Dataset,
     Item,
     read_json,
+    undrawn_among,
     upright,
     validated,
 )
@@ -59,6 +60,7 @@ class Annotation(BaseModel):
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = False
     score: FiniteFloat | None = None
+    provenance: object = None
     attributes: _Attributes | list[object] | None = None
 
     @property
@@ -132,7 +134,8 @@ def _add(dataset: Dataset, coco: Coco, located: dict[int | str, Path | str], whe
         if isinstance(file := located[image.id], str):
             dataset.problems[image.file_name + where] = f"skipped: {file}"
             continue
-        item = replace(Item.scored(file, boxes, image.size_wh), classes=classes)
+        undrawn = undrawn_among(a.provenance for a in own if not a.iscrowd)
+        item = replace(Item.scored(file, boxes, image.size_wh), classes=classes, undrawn=undrawn)
         if len(boxes) < len(own):
             dataset.problems[image.file_name + where] = f"it has a crowd region, {INCOMPLETE}"
             crowds = [(names[a.category_id], a.xyxy) for a in own if a.iscrowd]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lxml import etree
@@ -11,7 +12,7 @@ from askbox.core.answers import Xyxy
 from askbox.core.boxes import in_pixels
 from askbox.core.errors import AskboxError
 from askbox.datasets.finder import ANY_TYPE, Finder, as_path, files_under
-from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file, upright
+from askbox.datasets.items import UNFINISHED, Dataset, Item, read_file, undrawn_among, upright
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, Side, origin
 
 IMAGES = "JPEGImages"
@@ -30,7 +31,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         if root.tag != "annotation":
             raise AskboxError(f"{file} is not a Pascal VOC file: it has no <annotation>.")
         boxes, plain, difficult = (list[tuple[str, Xyxy]]() for _ in range(3))
-        for each in _objects(file, root):
+        for each in (objects := _objects(file, root)):
             if not (name := each.findtext("name", "").strip()):
                 raise AskboxError(f"{file}, line {each.sourceline}: the object has no <name>.")
             x0, y0, x1, y1 = (
@@ -50,13 +51,14 @@ def read(path: Path, images: Path | None) -> Dataset:
         is_labelled = root.findtext("state") not in UNFINISHED
         size_wh = (width, height) if min(width, height) > 0 else None
         as_test = (plain, difficult) if is_labelled and difficult else None
-        labels[file] = boxes if is_labelled else None, size_wh, as_test
+        undrawn = undrawn_among(each.findtext("provenance", "").strip() for each in objects)
+        found = boxes if is_labelled else None
+        labels[file] = Item(file, found, size_wh, as_test=as_test, undrawn=undrawn)
     for file, image in finder.assign(names, start).items():
         if isinstance(image, str):
             dataset.problems[file.relative_to(folder).as_posix()] = f"skipped: {image}"
         else:
-            found, size_wh, as_test = labels[file]
-            dataset.items.append(Item(image, found, size_wh, as_test=as_test))
+            dataset.items.append(replace(labels[file], file=image))
     return dataset
 
 

@@ -6,6 +6,7 @@ import re
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -31,7 +32,16 @@ from askbox.datasets.formats.yolo_classes import (
     list_in,
     read_list,
 )
-from askbox.datasets.items import UNFINISHED, Dataset, Item, around, read_json, read_text, validated
+from askbox.datasets.items import (
+    UNFINISHED,
+    Dataset,
+    Item,
+    around,
+    read_json,
+    read_text,
+    undrawn_among,
+    validated,
+)
 from askbox.datasets.source import EXPORT_FORMAT, Category, Entry, Files, Side, origin
 
 IMAGES = "images"
@@ -62,8 +72,18 @@ class _Row(NamedTuple):
     may_be_pose: bool
 
 
+class _Origin(BaseModel):
+    provenance: str = ""
+
+
 class _State(BaseModel):
-    state: str
+    state: str = ""
+    boxes: list[_Origin] = []
+
+    def undrawn(self, rows: int) -> Sequence[int]:
+        """The rows that a model made. Once rows were added or removed, any of them may be."""
+        places = undrawn_among(each.provenance for each in self.boxes)
+        return range(rows) if places and rows != len(self.boxes) else places
 
 
 class _Provenance(BaseModel):
@@ -116,15 +136,17 @@ def read(path: Path, images: Path | None) -> Dataset:
     )
     boxes = _named(rows, lists)
     declared = {each.file: tuple(filter(None, each.names.values())) for each in lists.values()}
-    unfinished = cache(_unfinished)
+    exported = cache(_exported)
     for image in pictures:
-        if image in rows and image.name not in unfinished(lists[image].file.parent):
-            classes = declared[lists[image].file]
-            dataset.items.append(Item(image, boxes[image], in_fractions=True, classes=classes))
-        elif image in rows:
-            dataset.items.append(Item(image, None, in_fractions=True))
-        else:  # YOLO's own tools take an image without a label file for an empty one
-            dataset.items.append(Item(image, None, in_fractions=True, as_test=([], [])))
+        item = Item(image, None, in_fractions=True)
+        if image not in rows:  # YOLO's own tools take an image without a label file for empty
+            dataset.items.append(replace(item, as_test=([], [])))
+            continue
+        stated = exported(lists[image].file.parent).get(image.name, _State())
+        if stated.state not in UNFINISHED:
+            classes, undrawn = declared[lists[image].file], stated.undrawn(len(boxes[image]))
+            item = replace(item, boxes=boxes[image], classes=classes, undrawn=undrawn)
+        dataset.items.append(item)
     return dataset
 
 
@@ -166,12 +188,11 @@ def _may_be_pose(values: Sequence[float]) -> bool:
     return not inside or sum(inside) > len(inside) / 2
 
 
-def _unfinished(folder: Path) -> set[str]:
-    """The names of the images that askbox exported to this folder as partial or predicted."""
+def _exported(folder: Path) -> dict[str, _State]:
+    """What askbox noted of the images that it exported to this folder, by name."""
     if not (ours := folder / "provenance.json").exists():
-        return set()
-    states = validated(_Provenance, read_json(ours), f"{ours} is damaged").images
-    return {name for name, each in states.items() if each.state in UNFINISHED}
+        return {}
+    return validated(_Provenance, read_json(ours), f"{ours} is damaged").images
 
 
 def _named(

@@ -37,13 +37,16 @@ class Labels:
     predicted: Sequence[Box]
     note: ImportNote = field(default_factory=ImportNote)
     is_unfinished: bool = False  # so that no earlier import may pass for complete in these classes
+    undrawn: Collection[Box] = ()  # those of `boxes` that a model made
 
     def annotation(self, interface: Interface) -> Json | None:
         if self.boxes is None:
             return None
         size = {"original_width": self.size_wh[0], "original_height": self.size_wh[1]}
         result = [
-            {key: value for key, value in item.items() if key != "score"} | size
+            {key: value for key, value in item.items() if key != "score"}
+            | size
+            | ({"origin": "prediction"} if box in self.undrawn else {})  # as the editor marks them
             for index, box in enumerate(self.boxes)
             for item in rectangle(box, f"imported-{index}", interface)
         ]
@@ -71,11 +74,12 @@ class Labels:
             elif left := [name for name in names if name not in named]:
                 others.append(left)
         kept = [box for box in earlier.boxes or () if box.label not in replaced]
+        undrawn = {*self.undrawn, *(box for box in kept if box in earlier.undrawn)}
         if self.boxes is None:
             note = ImportNote(datasets=others, assumed=sorted({*earlier.note.assumed} - named))
-            return replace(self, boxes=kept if others else None, note=note)
+            return replace(self, boxes=kept if others else None, note=note, undrawn=undrawn)
         note = ImportNote(datasets=[*others, *self.note.datasets], assumed=sorted(assumed))
-        return replace(self, boxes=[*kept, *self.boxes], note=note)
+        return replace(self, boxes=[*kept, *self.boxes], note=note, undrawn=undrawn)
 
     def is_like(self, other: "Labels") -> bool:
         is_same = self.boxes is not None and _placed(self.boxes) == _placed(other.boxes or ())
@@ -102,7 +106,7 @@ def imported_labels(
             datasets=[sorted({names[box.label or 0] for box in answer.boxes})],
             assumed=[name for label, name in enumerate(names) if label not in answer.unknown],
         )
-    return Labels(size_wh, answer.boxes, [], note)
+    return Labels(size_wh, answer.boxes, [], note, undrawn={*answer.undrawn})
 
 
 def _placed(boxes: Sequence[Box]) -> list[tuple[float, ...]]:

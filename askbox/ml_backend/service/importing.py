@@ -219,7 +219,7 @@ def _prepare(
     if item.boxes is None or faults:
         labels = Labels(size_wh, None, boxes, note, item.is_unfinished or bool(faults))
     else:
-        labels = Labels(size_wh, boxes, [], note)
+        labels = Labels(size_wh, boxes, [], note, undrawn={boxes[i] for i in item.undrawn})
     name = item.file.stem.encode(errors="replace").decode()[:60] + suffix
     return _Upload(name, content, digest, labels)
 

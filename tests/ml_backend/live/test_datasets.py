@@ -41,6 +41,7 @@ def test_import_then_export_returns_the_same_boxes_in_every_format(site, tmp_pat
     source = write_sample(tmp_path / "set", "猫 & #1", 3, (336, 252))
     coco = json.loads(source.read_text())
     coco["annotations"] = [each for each in coco["annotations"] if each["image_id"] != 3]
+    coco["annotations"][0]["provenance"] = "click"
     source.write_text(json.dumps(coco))
     turned, file = Image.Exif(), tmp_path / "set" / "images" / coco["images"][1]["file_name"]
     turned[ExifTags.Base.Orientation] = 6  # which its labels ignore
@@ -57,6 +58,8 @@ def test_import_then_export_returns_the_same_boxes_in_every_format(site, tmp_pat
         for (name, (x, y, w, h)), (true_name, (a, b, c, d)) in zip(got, wanted, strict=True):
             assert name.lower() == true_name
             assert (x, y, x + w, y + h) == pytest.approx((a, b, a + c, b + d), abs=0.51)
+    origins = [each["provenance"] for each in COCO(dataset / "annotations.json").anns.values()]
+    assert sorted(origins) == ["confirmed"] + ["drawn"] * (len(origins) - 1)
 
     config = new_config(["cat"]).replace("</View>", '<Text name="t" value="$caption"/></View>')
     assert "also need caption" in refusal("import", site.project(0, config).id, dataset)
