@@ -70,7 +70,7 @@ def diagnose(
     asks: Sequence[Ask],
     track: Track,
 ) -> Diagnosis:
-    """`model` is calibrated, and `asks` is the queue that it chose. No features are computed."""
+    """`model` is calibrated, and `asks` is the queue that it chose."""
     held_out = [image for image in model.labels if image in model.folds]
     truth = {image: model.labels[image].drawn or () for image in held_out[-MAX_CHECKED:]}
     cases = []
@@ -87,6 +87,8 @@ def diagnose(
         }
 
     unseen = shuffled(set(project.incomplete) - project.labels.keys(), project.settings.seed, 1)
+    if len(list(islice(filter(model.is_prepared, unseen), SAMPLES))) < SAMPLES:
+        model.prepare(unseen[:SAMPLES], track)  # a policy may have looked at no unlabelled image
     queued = detections((ask.image for ask in asks if not ask.boxes), QUEUE_HEAD)
     counts = Counter(case.comparison.cell for case in cases)
     return Diagnosis(

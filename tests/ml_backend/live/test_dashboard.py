@@ -206,7 +206,9 @@ def _serve_the_searches(site, project, person, monkeypatch):
     monkeypatch.setattr("askbox.detector.heads.ensemble.MIN_STEPS", 40)
     askbox("train", project.id)
     confirmed = {(image, box.xyxy) for image, each in learned.items() for box in each.confirmed}
-    assert confirmed >= {(e.image, e.xyxy) for e in circles.asked if e.reply is Reply.YES}
+    # The editor's open task may have boxed one of these images, and drawn boxes overrule a yes.
+    agreed = [e for e in circles.asked if e.reply is Reply.YES and not learned[e.image].drawn]
+    assert agreed and confirmed >= {(each.image, each.xyxy) for each in agreed}
     waiting = {each.task for each in squares.asked}
     assert person.next().task in waiting  # still first, after another round
 

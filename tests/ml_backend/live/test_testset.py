@@ -40,6 +40,7 @@ def assert_the_report_agrees(project, now, folder):
     page, tested = (folder / "report.html").read_text(), now["test_set"]["estimate"]
     assert f"<b>{tested['map50']:.1f}</b> test set mAP" in page
     assert "Test set mAP against" in page and "Test set: Left out" in page
+    assert "finds in random images" in page  # though the policy has looked at none
     (first,), classes = (
         list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
         for name in ("rounds.csv", "classes.csv")
