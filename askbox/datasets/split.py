@@ -17,7 +17,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from askbox.core.answers import Xyxy
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.core.files import write_atomically
 from askbox.datasets.near_copies import ThumbnailIndex, shared_objects
 from askbox.datasets.source import Side
@@ -176,5 +176,5 @@ def _read(path: Path) -> SplitRecord:
             f"{path} is damaged. Delete it; existing export folders keep their splits."
         ) from error
     if record.format != SPLIT_FORMAT:
-        raise AskboxError(f"{path} was written by a newer askbox. Upgrade askbox.")
+        raise from_newer_askbox(f"{path} was written by")
     return record

@@ -2,6 +2,8 @@ import json
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from askbox.evaluation.stats import Estimate
 from askbox.ml_backend.service.ledger import Ledger, RoundRecord
 
@@ -15,13 +17,14 @@ ROUND = {
 }
 
 
-def test_a_round_of_format_2_still_opens_but_gives_no_estimate(tmp_path):
+@pytest.mark.parametrize("released", [1, 2])
+def test_a_round_of_an_earlier_format_still_opens_but_gives_no_estimate(tmp_path, released):
     ledger, estimate = Ledger(tmp_path), Estimate(70, 60, 78, drift=4)
     with closing(sqlite3.connect(ledger.path)) as db, db:
         db.execute("CREATE TABLE rounds (number INTEGER PRIMARY KEY, body TEXT NOT NULL)")
         body = json.dumps({**ROUND, "number": 1, "map50": 31.6, "error": 5})
         db.execute("INSERT INTO rounds VALUES (1, ?)", [body])
-        db.execute("PRAGMA user_version = 2")
+        db.execute(f"PRAGMA user_version = {released}")
     for number, each in ((2, None), (3, estimate)):
         ledger.add_round(RoundRecord(**ROUND, number=number, **RoundRecord.fields_of(each)))
     rounds = ledger.rounds()

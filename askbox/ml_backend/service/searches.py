@@ -7,7 +7,7 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 from askbox.core.answers import Ask, Box, Xyxy
-from askbox.core.errors import AskboxError
+from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.core.sampling import shuffled
 from askbox.ml_backend.service.click_boxes import stored_click_boxes
 from askbox.ml_backend.service.ownership import our_name
@@ -84,7 +84,7 @@ def stored_searches(project: Project) -> list[Search]:
     """Oldest first."""
     noted = project.ledger.note(NOTE, {"format": SEARCHES_FORMAT, "searches": []})
     if noted["format"] != SEARCHES_FORMAT:
-        raise AskboxError(f"{project.ledger.path} was written by a newer askbox. Upgrade askbox.")
+        raise from_newer_askbox(f"{project.ledger.path} was written by")
     return [Search.model_validate(each) for each in noted["searches"]]
 
 
