@@ -290,6 +290,6 @@ def test_no_model_that_saw_an_images_group_validates_it(shapes, store, brief_tra
     fit(replace(state, groups={1: "a", 2: "a", 5: "a"}), HeadLearner(store))
     assert {each.image: each.fold for each in taught[-2]} == {1: 0, 2: 0, 3: 1, 4: 2, 5: 0}
 
-    one_video = replace(state, answers=state.answers[:4], groups=dict.fromkeys(POOL, "a"))
-    stats = fit(one_video, HeadLearner(store)).stats
+    one_group = replace(state, answers=state.answers[:4], groups=dict.fromkeys(POOL[:-1], "a"))
+    stats = fit(one_group, HeadLearner(store)).stats
     assert (stats.estimate, stats.thresholds) == (None, {}) and stats.click_right > 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from askbox.core.answers import Answer, Ask, Box, Click, Kind, Purpose
 from askbox.core.boxes import corners, iou
+from askbox.core.groups import cut, cuts_of
 from askbox.core.settings import Settings
 
 CLICK_ZONE = 0.25  # in box sides from its centre; beyond this, a box is not the clicked object's
@@ -98,8 +99,9 @@ class ProjectLabels:
     @cached_property
     def labels(self) -> dict[int, ImageLabels]:
         known = merge_answers(self.answers)
+        groups = cut(self.groups, cuts_of(self.groups, self.images))
         for image, each in known.items():
-            each.group = self.groups.get(image)
+            each.group = groups.get(image)
         return known
 
     @cached_property

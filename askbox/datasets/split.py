@@ -5,7 +5,6 @@ labelled before it can overrule that, so a larger project repeats the split of a
 record keeps each decision through later edits and deletions.
 """
 
-from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,11 +18,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from askbox.core.answers import Xyxy
 from askbox.core.errors import AskboxError, from_newer_askbox
 from askbox.core.files import write_atomically
+from askbox.core.groups import cut, cuts_of
 from askbox.datasets.near_copies import ThumbnailIndex, shared_objects
 from askbox.datasets.source import Side
 
 SPLIT_FORMAT = 1
-STRETCHES = 10  # of a group that is the whole project
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,10 @@ class SplitRecord(BaseModel):
         A project that is one group, such as one video, would have no validation side. So that
         group is cut into stretches of consecutive images, which count as groups from then on.
         """
-        names = {groups.get(image) for image in images}
-        if len(names) == 1 and (name := names.pop()) is not None and name not in self.groups:
-            ordered = sorted(images)
-            starts = [ordered[len(ordered) * n // STRETCHES] for n in range(1, STRETCHES)]
-            self.cuts.setdefault(name, starts)
-        return {  # no group's own name has a line break
-            image: f"{name}\n{bisect(self.cuts[name], image)}" if name in self.cuts else name
-            for image, name in groups.items()
-        }
+        for name, starts in cuts_of(groups, images).items():
+            if name not in self.groups:
+                self.cuts.setdefault(name, starts)
+        return cut(groups, self.cuts)
 
     def assign(self, candidates: Sequence[Candidate]) -> list[Side | None]:
         """Each one's side, or None if it must stay out. Give them in the order of their labelling.
