@@ -49,7 +49,7 @@ def model(
 
 
 def _accuracy(card: ShippedCard) -> str:
-    if card.agreement is not None:
+    if card.accuracy is None and card.agreement is not None:
         return (
             f"Against the best model's boxes it has an mAP50 of {card.agreement:.1f}; "
             "`askbox eval` scores it on labelled images."

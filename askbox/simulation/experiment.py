@@ -151,7 +151,7 @@ class Experiment:
         if run.budget and run.budget.rounds is None:
             meter = MeteredStore(self.cache, self.networks, images, run.computed, display_range)
         store = meter or FeatureStore(self.cache, self.networks, images, display_range)
-        finetuning = Finetuning.resume(folder, run.steps, state.classes, store)
+        finetuning = Finetuning.resume(folder, run.steps, state, store)
         if run.budget:
             stage, fitted = advance(
                 run.stage, annotator, finetuning.learner, run.budget, track, meter

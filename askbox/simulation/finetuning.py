@@ -28,10 +28,10 @@ class Finetuning:
     file: Path  # where the step leaves its checkpoint
 
     @classmethod
-    def resume(cls, folder: Path, step: int, classes: list[str], store: FeatureStore) -> Self:
+    def resume(cls, folder: Path, step: int, state: LoopState, store: FeatureStore) -> Self:
         (folder / FILE.format(step=step - 2)).unlink(missing_ok=True)
         content = read_content(folder / FILE.format(step=step - 1))
-        checkpoint = Checkpoint.of(content, classes, store.display_range)
+        checkpoint = Checkpoint.of(content, state, store.display_range)
         return cls(store, checkpoint, folder / FILE.format(step=step))
 
     @property

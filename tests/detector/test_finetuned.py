@@ -152,10 +152,12 @@ def checkpoint(heads, shapes):
 
 
 def test_it_learns_and_resumes_from_its_file(checkpoint, heads, shapes):
-    assert Checkpoint.of(checkpoint.content(), ["another"], None) is None
-    assert Checkpoint.of(checkpoint.content()[:-9], shapes.classes, None) is None
-    loaded = Checkpoint.of(checkpoint.content(), shapes.classes, None)
-    material = Material.of(project_of(shapes, range(1, 7)), {}, heads.model, heads.store)
+    project = project_of(shapes, range(1, 7))
+    for changed in (replace(project, classes=["another"]), replace(project, images=range(2, 9))):
+        assert Checkpoint.of(checkpoint.content(), changed, None) is None
+    assert Checkpoint.of(checkpoint.content()[:-9], project, None) is None
+    loaded = Checkpoint.of(checkpoint.content(), project, None)
+    material = Material.of(project, {}, heads.model, heads.store)
     resumed = Spell(material, loaded, 1).finish(silently)
     truth = {image: shapes.objects[image] for image in range(39, 45)}
     guesses = {image: resumed.model.detect(heads.store, image).guesses() for image in truth}
@@ -188,7 +190,7 @@ def test_a_fused_model_gives_the_same_boxes_saved_and_shipped(checkpoint, heads,
 
 def test_a_small_model_ships_the_same_boxes_at_any_size(checkpoint, shapes, tmp_path):
     card = ShippedCard(classes=shapes.classes, category_ids=[1, 2, 3], thresholds=[0] * 3, tiles="")
-    model = Checkpoint.of(checkpoint.content(), shapes.classes, None).model
+    model = Checkpoint.of(checkpoint.content(), project_of(shapes, ()), None).model
     model.pyramid = replace(model.pyramid, levels=3)
     write_small(Student(model, (1.0, 0.0), {1: 0.25}, 90), card, tmp_path)
     shipped = Detector.load(tmp_path)

@@ -16,6 +16,7 @@ from askbox.core.settings import Settings
 from askbox.detector.backbones import dinov2
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.model import Model
+from askbox.detector.shipping.card import MeasuredAccuracy
 from askbox.detector.storage import load_model, model_files, save_model, with_measurements
 from askbox.detector.training import train
 from askbox.evaluation.stats import Estimate
@@ -71,7 +72,7 @@ def test_a_model_of_format_2_with_tiles_and_both_kinds_of_proposals(
 def test_the_card_keeps_what_validation_measured(networks, tmp_path):
     files = model_files(Model(["a", "b"], FeatureConfig(), 384), [(1, "a"), (2, "b")], networks)
     save_model(with_measurements(files, {1: 0.25}, Estimate(70, 61, 78)), tmp_path)
-    assert load_model(tmp_path)[1].accuracy.model_dump() == {"map50": 70, "low": 61, "high": 78}
+    assert load_model(tmp_path)[1].accuracy == MeasuredAccuracy(map50=70, low=61, high=78)
     assert Detector.load(tmp_path).thresholds == [LIKELY, 0.25]
 
 

@@ -14,6 +14,7 @@ from askbox.core.answers import Box
 from askbox.core.boxes import Detections, corners
 from askbox.core.depth import DisplayRange
 from askbox.core.files import write_atomically
+from askbox.core.labels import ProjectLabels
 from askbox.detector.backbones.hub import device
 from askbox.detector.finetuned.model import FinetunedModel
 from askbox.detector.finetuned.pyramid import Pyramid
@@ -49,9 +50,12 @@ class Checkpoint:
 
     @classmethod
     def of(
-        cls, content: bytes | None, classes: list[str], display_range: DisplayRange | None
+        cls, content: bytes | None, project: ProjectLabels, display_range: DisplayRange | None
     ) -> Self | None:
-        """None unless it loads, and was trained for these classes and this range."""
+        """None unless it loads, and was trained for the project's classes and this range.
+
+        Nor may it have learned an image that has left the project, perhaps to become a test image.
+        """
         try:
             tensors: dict[str, Tensor] = load(content or b"")
             record = Record.model_validate_json(tensors.pop(RECORD).numpy().tobytes())
@@ -59,8 +63,9 @@ class Checkpoint:
             model.load_state_dict(tensors)
         except (SafetensorError, ValidationError, KeyError, RuntimeError):  # it is trained anew
             return None
-        wanted = CHECKPOINT_FORMAT, classes, display_range
+        wanted = CHECKPOINT_FORMAT, project.classes, display_range
         is_usable = (record.format, record.classes, record.display_range) == wanted
+        is_usable &= record.seen <= set(project.images)
         return cls(model.to(device()), record) if is_usable else None
 
     def first_sight(self, image: int) -> Detections | None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from askbox.core.depth import DisplayRange
 from askbox.core.errors import AskboxError
+from askbox.core.files import write_atomically
 
 SHIPPED_FORMAT = 1
 CARD, GRAPH = "model.json", "model.onnx"
@@ -22,6 +23,7 @@ class MeasuredAccuracy(BaseModel, frozen=True, from_attributes=True):
     map50: float
     low: float
     high: float
+    measured_on: Literal["validation", "test set"] = "validation"
 
 
 class _Header(BaseModel, frozen=True):
@@ -65,6 +67,10 @@ def read_card(folder: Path) -> ShippedCard:
         first = error.errors()[0]
         cause = ": ".join(map(str, [*first["loc"], first["msg"]]))
         raise AskboxError(f"{folder / CARD} is damaged ({cause}).") from error
+
+
+def write_card(card: ShippedCard, folder: Path) -> None:
+    write_atomically(folder / CARD, card.model_dump_json(indent=2).encode())
 
 
 def check_replaceable(out: Path) -> None:

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from askbox.core.files import write_atomically
 from askbox.detector.shipping.card import (
-    CARD,
     GRAPH,
     INPUT,
     OUTPUTS,
     ShippedCard,
     check_replaceable,
+    write_card,
 )
 from askbox.detector.shipping.operators import OPSET, translations
 from askbox.detector.shipping.runtime import Graph
@@ -37,7 +36,7 @@ def write_shipped(module: nn.Module, card: ShippedCard, out: Path) -> None:
         graph = Graph(staged)
         for shape in CHECKED_SHAPES:
             graph(np.zeros(shape, np.uint8))
-        write_atomically(out / CARD, card.model_dump_json(indent=2).encode())
+        write_card(card, out)
         staged.replace(out / GRAPH)
 
 

@@ -111,7 +111,7 @@ def _extract(work: Extraction, images: list[int], store: FeatureStore) -> Outcom
 
 def _round(work: Round, store: FeatureStore, track: Track) -> Outcome:
     state = work.loop_state
-    checkpoint = Checkpoint.of(work.checkpoint, state.classes, store.display_range)
+    checkpoint = Checkpoint.of(work.checkpoint, state, store.display_range)
     fitted = fit(state, FusedLearner(HeadLearner(store), checkpoint), track)
     asks = select(state, fitted, track, work.compute_at_most)
     diagnosis = diagnose(state, fitted.model, fitted.stats.thresholds, asks, track)

@@ -39,7 +39,7 @@ def latest_model(project: Project, networks: Networks) -> Model | None:
 
 def latest_checkpoint(project: Project) -> Checkpoint | None:
     content = read_content(project.checkpoint_file)
-    return Checkpoint.of(content, project.classes.keys, project.display_range)
+    return Checkpoint.of(content, project.loop_state(), project.display_range)
 
 
 def train_now(project: Project, networks: Networks, track: Track) -> RoundRecord:

@@ -13,8 +13,9 @@ from askbox.detector.finetuned.spell import Spell
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.model import Model
 from askbox.detector.saved import SavedModel
-from askbox.detector.shipping.card import ShippedCard, check_replaceable
+from askbox.detector.shipping.card import ShippedCard, check_replaceable, write_card
 from askbox.detector.shipping.conversion import convert
+from askbox.detector.standalone import Detector
 from askbox.detector.storage import save_model, usable_model, with_measurements
 from askbox.distillation import distil, write_small
 from askbox.label_config.classes import checked_categories
@@ -24,6 +25,7 @@ from askbox.ml_backend.service.click_boxes import stored_click_boxes
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.rounds import feature_store, latest_checkpoint
 from askbox.ml_backend.service.schedule import fingerprint
+from askbox.ml_backend.service.testset.shipped import accuracy_on_test_set
 from askbox.selectors.state import LoopState
 
 UNPUBLISHED = "unpublished"  # the model that shipping trained: its folder, and the ledger's note
@@ -35,15 +37,20 @@ def ship(project: Project, out: Path, track: Track, small: bool = False) -> Ship
     with project.lock("shipping"):
         folder = up_to_date_model(project, track)
         categories = checked_categories(project.classes)
-        if not small:
-            return convert(folder, out, track, categories)
-        teacher, state = SavedModel.load(folder).renamed(categories), project.loop_state()
-        store = feature_store(project, Networks.of(project.environment))
-        click_boxes = stored_click_boxes(project.ledger, state)
-        student = distil(
-            state, click_boxes, teacher.model, store, latest_checkpoint(project), track
-        )
-        return write_small(student, teacher.shipped_card, out)
+        if small:
+            card = _small(project, SavedModel.load(folder).renamed(categories), out, track)
+        else:
+            card = convert(folder, out, track, categories)
+    if tested := accuracy_on_test_set(project, Detector.load(out), track):
+        write_card(card := card.model_copy(update={"accuracy": tested}), out)
+    return card
+
+
+def _small(project: Project, teacher: SavedModel, out: Path, track: Track) -> ShippedCard:
+    state, store = project.loop_state(), feature_store(project, Networks.of(project.environment))
+    click_boxes = stored_click_boxes(project.ledger, state)
+    student = distil(state, click_boxes, teacher.model, store, latest_checkpoint(project), track)
+    return write_small(student, teacher.shipped_card, out)
 
 
 def up_to_date_model(project: Project, track: Track) -> Path:

@@ -11,10 +11,12 @@ from label_studio_sdk import LabelStudio
 from PIL import Image
 
 import askbox as api
+from askbox.core.progress import silently
 from askbox.detector.backbones.networks import Networks
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor
 from askbox.ml_backend.service.reconciler import ProjectReconciler
+from askbox.ml_backend.service.testset.shipped import accuracy_on_test_set
 from tests.commands import askbox, refusal
 from tests.ml_backend.live.support import status
 
@@ -82,6 +84,10 @@ def test_a_test_set_scores_the_rounds_and_its_copies_are_caught(
     assert now["outlook"].startswith("Stop") and f"{figure['map50']:.1f}" in now["outlook"]
     assert f"Test set mAP    {figure['map50']:.1f} (90%" in askbox("status", project.id).stdout
     assert_the_report_agrees(project, now, tmp_path / "report")
+    project.reload()
+    project.sync()
+    for_shipping = accuracy_on_test_set(project, api.Detector.load(now["model"]), silently)
+    assert for_shipping.map50 == pytest.approx(measured["map50"], abs=0.01)
 
     executor = Executor(site.studio, site.environment, networks)
     reconciler = ProjectReconciler(project, Dispatcher(executor), threading.Event())

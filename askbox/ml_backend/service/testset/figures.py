@@ -13,7 +13,6 @@ from askbox.ml_backend.service.testset.report import TestSetReport
 from askbox.ml_backend.service.testset.storage import (
     RoundDetections,
     StoredTestSet,
-    read_record,
 )
 
 
@@ -71,11 +70,10 @@ def describe(project: Project, test_set: StoredTestSet, overlap: Overlap) -> Tes
     )
 
 
-def score_round(
-    project: Project, test_set: StoredTestSet, number: int, left_out: Collection[int]
+def score_detections(
+    project: Project, test_set: StoredTestSet, found: RoundDetections, left_out: Collection[int]
 ) -> Scorecard:
     contents = test_set.contents
-    found = read_record(RoundDetections, test_set.detections_file(number))
     labels = labels_in_test_set(project, contents.classes)
     by_key = {key: labels[each.title] for each in project.classes.current for key in each.keys}
     images = {i: image for i, image in enumerate(contents.images) if i not in left_out}

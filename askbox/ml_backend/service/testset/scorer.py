@@ -17,13 +17,14 @@ from askbox.detector.model import Model
 from askbox.detector.storage import usable_model
 from askbox.evaluation.by_class import MAX_DETECTIONS
 from askbox.ml_backend.service.project import Project
-from askbox.ml_backend.service.testset.figures import describe, has_objects, score_round
+from askbox.ml_backend.service.testset.figures import describe, has_objects, score_detections
 from askbox.ml_backend.service.testset.overlap import COMPARED_AT_ONCE, Overlap
 from askbox.ml_backend.service.testset.report import FILE, RoundScore, TestSetReport, read_report
 from askbox.ml_backend.service.testset.storage import (
     FOLDER,
     RoundDetections,
     StoredTestSet,
+    read_record,
     write_record,
 )
 from askbox.ml_backend.studio.client import StudioError
@@ -101,7 +102,8 @@ class Scorer:
         deadline = time.monotonic() + seconds
         for record in records if is_checked and has_objects(test_set, left_out) else ():
             if record.number not in known and test_set.detections_file(record.number).exists():
-                card = score_round(project, test_set, record.number, left_out)
+                found = read_record(RoundDetections, test_set.detections_file(record.number))
+                card = score_detections(project, test_set, found, left_out)
                 hours = record.human_seconds / 3600
                 known[record.number] = RoundScore(round=record.number, hours=hours, score=card)
                 if time.monotonic() > deadline:
