@@ -46,6 +46,11 @@ class ImageLabels:
         return self.drawn is not None or self.clicks is not None
 
     @property
+    def objects(self) -> Sequence[Box] | Sequence[Click]:
+        """The objects that people have marked, in the best form that there is."""
+        return self.drawn if self.drawn is not None else self.clicks or self.confirmed
+
+    @property
     def by_hand(self) -> list[Box]:
         """The drawn boxes, less the model's that a person only accepted."""
         return [box for box in self.drawn or () if box not in self.confirmed]

@@ -16,6 +16,7 @@ from askbox.core.progress import Track
 from askbox.detector.backbones.detr import SIDE
 from askbox.detector.backbones.hub import pixels_of
 from askbox.detector.backbones.networks import Proposer
+from askbox.detector.tracing import scaled_size
 
 FIRST_IMAGES = 20  # by then the project has a model of its own, which uses the proposer too
 SURE = 0.8  # DETR gives the objects that it knows scores near 1
@@ -42,8 +43,7 @@ def known_class_boxes(
 
 @torch.no_grad()
 def _detect(network: Any, picture: Image.Image, labels: dict[int, int]) -> tuple[Box, ...]:
-    width, height = (max(32, round(SIDE * side / max(picture.size))) for side in picture.size)
-    output = network(pixels_of(picture, (width, height)))
+    output = network(pixels_of(picture, scaled_size(picture.size, SIDE, least=32)))
     xyxy = box_convert(output.pred_boxes[0], "cxcywh", "xyxy").clamp(0, 1).tolist()
     scores, numbers = (each.tolist() for each in output.logits[0].softmax(-1)[:, :-1].max(-1))
     return distinct(

@@ -105,8 +105,7 @@ def estimate_accuracy(
 
 def _examples(labels: ImageLabels, classes: int) -> Floats:
     """(classes,) what one image teaches, in independent drawn boxes."""
-    objects = labels.drawn if labels.drawn is not None else labels.clicks or labels.confirmed
-    named = np.array([each.label for each in objects if each.label is not None], dtype=int)
+    named = np.array([each.label for each in labels.objects if each.label is not None], dtype=int)
     worth = WEAK_EXAMPLE if labels.drawn is None else 1
     return worth * _independent(np.bincount(named, minlength=classes).astype(float))
 

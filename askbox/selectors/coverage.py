@@ -43,8 +43,7 @@ def by_coverage(
     objects = np.bincount(slot, chance, len(images))
     weights = chance / objects.clip(min=1)[slot] * criticalness[kept]  # a crowd is one scene
     targets = np.argsort(-weights * (shares @ worth(examples)), kind="stable")[:MAX_COVERED]
-    parts = np.array_split(labelled, len(labelled) // MAX_COVERED + 1)
-    covered = np.max([likeness(p, embeddings[targets]).max(0, initial=0) for p in parts], axis=0)
+    covered = nearest_likeness(labelled, embeddings[targets])
     bounds = np.searchsorted(slot, np.arange(len(images) + 1))
     own = [slice(*bounds[place : place + 2]) for place in range(len(images))]
     offered = np.array(
@@ -79,3 +78,9 @@ def directions(vectors: Floats) -> Floats:
 
 def likeness(a: Floats, b: Floats) -> Floats:
     return (a @ b.T).clip(min=0) ** 2
+
+
+def nearest_likeness(labelled: Floats, candidates: Floats) -> Floats:
+    """(candidates,) each one's likeness to the labelled direction that is most like it."""
+    parts = np.array_split(labelled, len(labelled) // MAX_COVERED + 1)
+    return np.max([likeness(part, candidates).max(0, initial=0) for part in parts], axis=0)

@@ -5,13 +5,14 @@ object of a rare or new kind, in any image of the pool.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from askbox.core.answers import Answer, Ask, Kind, Purpose
 from askbox.core.boxes import Detections, Floats
 from askbox.selectors.context import SelectionContext
-from askbox.selectors.coverage import directions, likeness, object_chances
+from askbox.selectors.coverage import directions, likeness, nearest_likeness, object_chances
 from askbox.selectors.duplicates import copies_ahead
 from askbox.selectors.questions import pending_seconds
 
@@ -41,7 +42,7 @@ class DoubtfulObjects:
         )
         return [
             Ask(Kind.CLASS, image, (found[image].box(i),), shortlist=found[image].shortlist(i))
-            for _, (image, i) in zip(range(int(seconds / state.costs.pick)), picks, strict=False)
+            for image, i in islice(picks, int(seconds / state.costs.pick))
         ]
 
 
@@ -62,11 +63,7 @@ def by_doubt(
     centre = np.average(embeddings, axis=0, weights=chance)
     kept = np.argsort(-doubt, kind="stable")[:MAX_CANDIDATES]
     doubt, embeddings = doubt[kept], directions(embeddings[kept] - centre)
-    covered = np.zeros(len(kept))
-    for part in np.array_split(labelled, len(labelled) // MAX_CANDIDATES + 1):
-        covered = np.maximum(
-            covered, likeness(directions(part - centre), embeddings).max(0, initial=0)
-        )
+    covered = nearest_likeness(directions(labelled - centre), embeddings).astype(float)
     while (left := doubt * (1 - covered)).max() >= min_doubt:
         best = int(left.argmax())
         covered = np.maximum(covered, likeness(embeddings[best : best + 1], embeddings)[0])

@@ -52,9 +52,8 @@ class Finetuning:
         record = self.checkpoint.record if self.checkpoint else None
         if not (state.round and steps_due(record, state.labels, is_last=True)):
             return fitted
-        last = fitted or fit(
-            state, self.learner, track
-        )  # the next task did not fit into the budget
+        # There is no new model if the step's first task did not fit into the budget.
+        last = fitted or fit(state, self.learner, track)
         if not self._train(state, last, state.seconds + GRACE_SECONDS, True, track):
             return fitted
         assert isinstance(last.model, TrainedHeads)

@@ -67,7 +67,8 @@ def with_finetuned(
 
 def _held_out(heads: TrainedHeads, checkpoint: Checkpoint, track: Track) -> dict[int, Detections]:
     """Oldest first. An image with a relative among the labelled ones would flatter the detector."""
-    images = [image for image in heads.labels if image in heads.folds.keys() - heads.parts.related]
+    unrelated = heads.folds.keys() - heads.parts.related
+    images = [image for image in heads.labels if image in unrelated]
     found = {image: each for image in images if (each := checkpoint.first_sight(image)) is not None}
     unseen = [image for image in images if image not in checkpoint.record.seen]
     for image in track(unseen[-MAX_HELD_OUT:], "Testing the fine-tuned detector"):

@@ -14,10 +14,7 @@ MIN_SPELL_SHARE = 0.3  # of those steps, so that the newest answers are learned 
 
 
 def count_objects(labels: Mapping[int, ImageLabels]) -> int:
-    return sum(
-        len(each.drawn if each.drawn is not None else each.clicks or each.confirmed)
-        for each in labels.values()
-    )
+    return sum(len(each.objects) for each in labels.values())
 
 
 def labels_digest(labels: Mapping[int, ImageLabels]) -> str:

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict
 from askbox.core.answers import Box
 from askbox.core.boxes import Floats
 from askbox.core.errors import UnreadableImage
-from askbox.core.images import decode
 from askbox.detector.features.store import Features, FeatureStore, compute_features
 from askbox.detector.geometry import xyxy_of
 from askbox.detector.heads import regions
@@ -85,5 +84,4 @@ def _embedded(
 def _features(image: int, model: Model, store: FeatureStore, keep: bool) -> Features:
     if keep or store.has(image, model.feature_config):
         return store.get(image, model.feature_config)
-    picture = decode(store.images.read(image), to_8_bits=store.display_range)
-    return compute_features(picture, store.networks, model.feature_config)
+    return compute_features(store.picture(image), store.networks, model.feature_config)

@@ -15,7 +15,6 @@ from askbox.detector.model import Model
 from askbox.detector.saved import SavedModel
 from askbox.detector.shipping.card import ShippedCard, check_replaceable, write_card
 from askbox.detector.shipping.conversion import convert
-from askbox.detector.standalone import Detector
 from askbox.detector.storage import save_model, usable_model, with_measurements
 from askbox.distillation import distil, write_small
 from askbox.label_config.classes import checked_categories
@@ -41,7 +40,7 @@ def ship(project: Project, out: Path, track: Track, small: bool = False) -> Ship
             card = _small(project, SavedModel.load(folder).renamed(categories), out, track)
         else:
             card = convert(folder, out, track, categories)
-    if tested := accuracy_on_test_set(project, Detector.load(out), track):
+    if tested := accuracy_on_test_set(project, out, track):
         write_card(card := card.model_copy(update={"accuracy": tested}), out)
     return card
 
@@ -73,9 +72,10 @@ def up_to_date_model(project: Project, track: Track) -> Path:
     learned = [(project.model_folder(each.number), each.fingerprint) for each in rounds[-1:]]
     learned.append((unpublished, project.ledger.note(UNPUBLISHED)))
     for folder, answers in learned:
-        is_current = answers == fingerprint(state)
+        if answers != fingerprint(state):
+            continue
         model = usable_model(folder, state.classes, networks, project.display_range)
-        if is_current and model and _is_finished(model, checkpoint, state):
+        if model and _is_finished(model, checkpoint, state):
             return folder
 
     project.log.info("training on the answers that the latest model has not learned")

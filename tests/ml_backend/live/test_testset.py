@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import threading
+from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -86,7 +87,7 @@ def test_a_test_set_scores_the_rounds_and_its_copies_are_caught(
     assert_the_report_agrees(project, now, tmp_path / "report")
     project.reload()
     project.sync()
-    for_shipping = accuracy_on_test_set(project, api.Detector.load(now["model"]), silently)
+    for_shipping = accuracy_on_test_set(project, Path(now["model"]), silently)
     assert for_shipping.map50 == pytest.approx(measured["map50"], abs=0.01)
 
     executor = Executor(site.studio, site.environment, networks)

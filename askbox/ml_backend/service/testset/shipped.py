@@ -1,6 +1,7 @@
 """Scoring a shipped model on its project's test set."""
 
 from math import inf
+from pathlib import Path
 
 from askbox.core.answers import Box
 from askbox.core.boxes import in_fractions
@@ -13,10 +14,8 @@ from askbox.ml_backend.service.testset.overlap import Overlap
 from askbox.ml_backend.service.testset.storage import FOLDER, RoundDetections, StoredTestSet
 
 
-def accuracy_on_test_set(
-    project: Project, detector: Detector, track: Track
-) -> MeasuredAccuracy | None:
-    """None without a test set. The detector must have the project's present classes."""
+def accuracy_on_test_set(project: Project, model: Path, track: Track) -> MeasuredAccuracy | None:
+    """None without a test set. The model in this folder must have the project's present classes."""
     if not (project.folder / FOLDER).exists():
         return None
     with project.lock(FOLDER):
@@ -25,7 +24,7 @@ def accuracy_on_test_set(
         overlap.compare(overlap.waiting[: overlap.waiting_labelled], track, inf)
         if not has_objects(test_set, left_out := overlap.left_out()):
             return None
-        found = RoundDetections(classes=project.classes.keys)
+        detector, found = Detector.load(model), RoundDetections(classes=project.classes.keys)
         for image in track(range(len(test_set.contents.images)), "Scoring it on the test set"):
             picture = detector.picture(test_set.read(image))
             found.boxes[image] = [
