@@ -9,7 +9,7 @@ from torch import Tensor
 
 from askbox.core.progress import Track
 from askbox.detector.backbones.hub import device
-from askbox.detector.features.feature_map import FeatureMap
+from askbox.detector.features.feature_map import FeatureMap, Projection
 from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.geometry import UNKNOWN, labels_of
 from askbox.detector.heads import ensemble, proposals, regions
@@ -18,7 +18,7 @@ from askbox.detector.heads.examples import Example
 from askbox.detector.model import Model
 
 ROW_BUDGET = 60_000  # training rows for each head, however many images there are
-PROJECTION_IMAGES, PROJECTION_PATCHES = 48, 400
+PROJECTION_IMAGES, PROJECTION_PATCHES = 32, 10_000  # in all
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Fitter:
     classes: list[str]
     store: FeatureStore
     feature_config: FeatureConfig
+    projection: Projection
     reliance: Tensor  # (classes,)
     seed: int
     track: Track
@@ -37,14 +38,13 @@ class Fitter:
         """A fitter whose models share an edge refiner. Boxes that a model made cannot teach it."""
         if not self.feature_config.fine:
             return self
-        refiner = EdgeRefiner(channels=self._patches(drawn[0]).shape[-1]).to(device())
+        refiner = EdgeRefiner(channels=len(self.projection.centre)).to(device())
         refiner.fit(drawn, self._features, torch.Generator().manual_seed(self.seed), self.track)
         return replace(self, edge_refiner=refiner)
 
     def fit(self, examples: Sequence[Example]) -> Model:
         generator = torch.Generator().manual_seed(self.seed)
-        model = self._new_model(examples, generator)
-        centre = model.projection.centre
+        model, centre = self._new_model(), self.projection.centre
         model.patch_classifier.fit(((self._patches(e) - centre, e) for e in examples), generator)
         rarity = _rarity(examples, len(self.classes))
         limit = max(ROW_BUDGET // len(examples), 8)
@@ -71,15 +71,10 @@ class Fitter:
         model.region_head.fit(rows, objects, generator)
         return model
 
-    def _new_model(self, examples: Sequence[Example], generator: torch.Generator) -> Model:
-        some = []
-        for example in examples[:: -(-len(examples) // PROJECTION_IMAGES)]:
-            flat = self._patches(example).flatten(0, 1)
-            some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
-        patches = torch.cat(some)
-        model = Model(self.classes, self.feature_config, channels=patches.shape[1])
-        model.reliance, model.edge_refiner = self.reliance, self.edge_refiner
-        model.projection.fit(patches)
+    def _new_model(self) -> Model:
+        model = Model(self.classes, self.feature_config, channels=len(self.projection.centre))
+        model.projection, model.reliance = self.projection, self.reliance
+        model.edge_refiner = self.edge_refiner
         return model.to(device())
 
     def _patches(self, example: Example) -> Tensor:
@@ -87,6 +82,17 @@ class Fitter:
 
     def _features(self, example: Example) -> Features:
         return self.store.get(example.image, self.feature_config, example.flip)
+
+
+def fit_projection(images: Sequence[int], store: FeatureStore, config: FeatureConfig) -> Projection:
+    """The principal components of a sample of these images' patches."""
+    images = images[:: -(-len(images) // PROJECTION_IMAGES)]
+    generator, each = torch.Generator().manual_seed(0), PROJECTION_PATCHES // len(images)
+    maps = (store.get(image, config).patches.flatten(0, 1) for image in images)
+    patches = torch.cat([m[torch.randperm(len(m), generator=generator)[:each]] for m in maps])
+    projection = Projection(patches.shape[1])
+    projection.fit(patches)
+    return projection
 
 
 def _rarity(examples: Sequence[Example], classes: int) -> Tensor:

@@ -8,14 +8,12 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from torch import Tensor
 from torch.nn import functional
 
 from askbox.core.boxes import Floats, corners
 from askbox.core.labels import ImageLabels
 from askbox.detector.features.feature_map import REDUCED, Projection
 from askbox.detector.features.store import FeatureConfig, FeatureStore
-from askbox.detector.fitting import PROJECTION_IMAGES, PROJECTION_PATCHES
 from askbox.detector.heads.ensemble import FOLDS
 from askbox.detector.learner import NEAR_COPY
 
@@ -90,18 +88,13 @@ def _centres(labels: ImageLabels) -> list[tuple[int | None, Sequence[float]]]:
     return [(box.label, xy) for box, xy in zip(boxes, centres, strict=True)]
 
 
-def signatures(images: list[int], store: FeatureStore, config: FeatureConfig) -> Floats:
+def signatures(
+    images: list[int], store: FeatureStore, config: FeatureConfig, projection: Projection
+) -> Floats:
     """(images, D) as FeatureMap.signature gives them, but before there is a model."""
-    generator, step = torch.Generator().manual_seed(0), -(-len(images) // PROJECTION_IMAGES)
-    cells: list[Tensor] = []
-    some = []
-    for place, image in enumerate(images):
-        patches = store.get(image, config).patches.cpu()
-        cells.append(functional.adaptive_avg_pool2d(patches.permute(2, 0, 1), CELLS).flatten(1).T)
-        if place % step == 0:
-            flat = patches.flatten(0, 1)
-            some.append(flat[torch.randperm(len(flat), generator=generator)[:PROJECTION_PATCHES]])
-    projection = Projection(cells[0].shape[1], REDUCED)
-    projection.fit(torch.cat(some))
-    reduced = [((each - projection.centre) @ projection.basis).flatten() for each in cells]
-    return np.asarray(functional.normalize(torch.stack(reduced)))
+    found = []
+    for image in images:
+        patches = store.get(image, config).patches.permute(2, 0, 1)[None]
+        cells = functional.adaptive_avg_pool2d(patches, CELLS)[0].flatten(1).T
+        found.append(((cells - projection.centre) @ projection.basis[:, :REDUCED]).flatten())
+    return functional.normalize(torch.stack(found)).cpu().numpy()

@@ -91,8 +91,10 @@ class TrainedHeads:
         return scored.xyxy.cpu().numpy(), nop.test(feature_map, scored)(scored.xyxy).cpu().numpy()
 
     def detect_out_of_fold(self, image: int) -> Detections:
-        model = self.parts.out_of_fold
-        return model.detect(model.feature_map(self.store, image, self.folds[image]))
+        model, found = self.parts.out_of_fold, self.parts.held_out
+        if image not in found:
+            found[image] = model.detect(model.feature_map(self.store, image, self.folds[image]))
+        return found[image]
 
     def click_overlaps_out_of_fold(self, image: int) -> Floats:
         fold, drawn = self.folds[image], self.labels[image].drawn or ()

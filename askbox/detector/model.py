@@ -13,8 +13,9 @@ from torchvision.ops import box_iou, nms
 from askbox.core.answers import Box
 from askbox.core.boxes import MIN_SCORE, Detections
 from askbox.core.errors import UnreadableImage
+from askbox.detector.backbones.hub import quick_precision
 from askbox.detector.calibration import UNCHANGED, scaled
-from askbox.detector.features.feature_map import FeatureMap, Projection
+from askbox.detector.features.feature_map import COMPONENTS, FeatureMap, Projection
 from askbox.detector.features.flips import Flip
 from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.finetuned.fusion import fused
@@ -83,10 +84,12 @@ class Model(nn.Module):
         return self.feature_map_of(store.get(image, self.feature_config, flip), fold)
 
     def feature_map_of(self, features: Features, fold: int = NO_FOLD) -> FeatureMap:
+        weights, bias = self.patch_classifier.member(fold)
         centred = features.patches - self.projection.centre
-        return FeatureMap(
-            features, centred @ self.projection.basis, self.patch_classifier(centred, fold), fold
-        )
+        with quick_precision():  # one product for both, since reading the patches is the dear part
+            both = (centred @ torch.cat([self.projection.basis, weights], 1)).float()
+        components, classes = both[..., :COMPONENTS], both[..., COMPONENTS:]
+        return FeatureMap(features, components, (classes + bias).clamp(0, 1), fold)
 
     @torch.no_grad()
     def propose(self, feature_map: FeatureMap) -> tuple[Tensor, Tensor]:

@@ -7,9 +7,10 @@ finds the negatives of partly labelled images. The final model then learns from 
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from askbox.core.answers import Box, Provenance
+from askbox.core.boxes import Detections
 from askbox.core.errors import UnreadableImage
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track, silently
@@ -17,7 +18,7 @@ from askbox.core.settings import Settings
 from askbox.detector.features.choice import learned_proposal_weights
 from askbox.detector.features.flips import flips_for
 from askbox.detector.features.store import FeatureConfig, FeatureStore
-from askbox.detector.fitting import Fitter
+from askbox.detector.fitting import Fitter, fit_projection
 from askbox.detector.folds import assign_folds, cluster, is_lopsided, signatures
 from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.heads.ensemble import NO_FOLD
@@ -45,6 +46,7 @@ class Trained:
     boxer: ClickBoxer
     click_boxes: dict[int, tuple[Box, ...]]
     nop: Nop | None  # None unless a partly labelled image needed it
+    held_out: dict[int, Detections] = field(default_factory=dict)  # `out_of_fold`'s, so far
 
 
 def train(
@@ -57,14 +59,15 @@ def train(
     expect_clicks: bool = True,
 ) -> Trained:
     """Needs at least one drawn box."""
-    clusters = cluster(known, signatures(list(known), store, config))
+    projection = fit_projection(list(known), store, config)
+    clusters = cluster(known, signatures(list(known), store, config, projection))
     sizes = Counter(clusters.values())
     related = {image for image, each in clusters.items() if sizes[each] > 1}
     all_folds, are_apart = _folds(known, clusters)
     boxed = {image: each.drawn for image, each in known.items() if each.drawn is not None}
     folds = {image: fold for image, fold in all_folds.items() if image in boxed}
     reliance = learned_proposal_weights(boxed, len(classes), store, config)
-    fitter = Fitter(classes, store, config, reliance, settings.seed, track)
+    fitter = Fitter(classes, store, config, projection, reliance, settings.seed, track)
 
     drawn = [
         Example(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +83,13 @@ class FeatureMap:
 
 
 def summed_area_table(patches: Tensor) -> Tensor:
-    return functional.pad(patches.cumsum(0).cumsum(1), (0, 0, 1, 0, 1, 0))
+    table = functional.pad(patches, (0, 0, 1, 0, 1, 0))
+    if is_tracing() or not table.is_cpu:
+        return table.cumsum(0).cumsum(1)
+    for axis in (0, 1):  # on a CPU, adding whole lines is several times as fast as cumsum
+        for before, line in pairwise(table.unbind(axis)):
+            line += before
+    return table
 
 
 def pool(table: Tensor, xyxy: Tensor, cuts: tuple[float, ...]) -> Tensor:

@@ -27,9 +27,9 @@ class PatchClassifier(nn.Module):
         # One map without each fold, then one with all the data, which NO_FOLD indexes.
         self.register_buffer("weights", torch.zeros(FOLDS + 1, channels + 1, classes))
 
-    def forward(self, patches: Tensor, fold: int) -> Tensor:
-        """(down, across, channels) to (down, across, classes), from 0 to 1."""
-        return (patches @ self.weights[fold, :-1] + self.weights[fold, -1]).clamp(0, 1)
+    def member(self, fold: int) -> tuple[Tensor, Tensor]:
+        """The weights (channels, classes) and the bias of the map that never saw this fold."""
+        return self.weights[fold, :-1], self.weights[fold, -1]
 
     def fit(self, images: Iterable[tuple[Tensor, Example]], generator: torch.Generator) -> None:
         """Ridge regression, from each image's centred patches."""
@@ -45,7 +45,8 @@ class PatchClassifier(nn.Module):
             kept = torch.rand(len(chance), generator=generator).to(chance) < chance
             x = functional.pad(patches.flatten(0, 1)[kept], (0, 1), value=1)
             weighted = x * (weights[kept] / chance[kept])[:, None]
-            moments[example.unknown][example.fold] += weighted.T @ torch.cat([x, targets[kept]], 1)
+            moment = moments[example.unknown][example.fold]
+            moment.addmm_(weighted.T, torch.cat([x, targets[kept]], 1))
         self.weights = _solve(torch.stack([*moments.values()]).sum(0))
         for label in {label for unknown in moments for label in unknown}:
             if informed := [each for unknown, each in moments.items() if label not in unknown]:

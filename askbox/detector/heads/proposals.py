@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, nms
 
+from askbox.detector.backbones.hub import quick_precision
 from askbox.detector.features.feature_map import COMPONENTS, FeatureMap
 from askbox.detector.geometry import around, best_of, centres, labels_of, sizes, xyxy_of
 from askbox.detector.heads.ensemble import FoldEnsemble, Rows
@@ -22,6 +23,8 @@ CENTRE_ZONE = 0.3  # patches this near to the centre learn the box
 MIN_ZONE_SIDE = 3.0  # patches; smaller objects get the zone of one this large
 TYPICAL_SIDE = 6.0  # patches; what an untrained head predicts
 PROPOSALS_PER_PATCH, MIN_PROPOSALS = 0.1, 64
+CANDIDATES = 8  # patches that are considered for each proposal
+FAINT = 0.05  # objectness; such patches only make up the least number of candidates
 SUPPRESSION_IOU = 0.65
 
 
@@ -103,7 +106,9 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
 
 def propose(head: FoldEnsemble, feature_map: FeatureMap) -> tuple[Tensor, Tensor]:
     """Boxes (N, 4) and their objectness (N,)."""
-    outputs = head.predict(describe(feature_map), feature_map.fold)
+    inputs = describe(feature_map)
+    with quick_precision():
+        outputs = head.predict(inputs, feature_map.fold).float()
     objectness = outputs[:, 0].sigmoid()
     size = outputs[:, 3:].clamp(-3, 4).exp() * TYPICAL_SIDE
     offset = outputs[:, 1:3] * size.clamp(min=MIN_ZONE_SIDE)
@@ -111,7 +116,8 @@ def propose(head: FoldEnsemble, feature_map: FeatureMap) -> tuple[Tensor, Tensor
 
     share = stacked(xyxy.shape[0]).double() * PROPOSALS_PER_PATCH
     (count,) = unstacked(share.round().long().clamp(min=MIN_PROPOSALS))
-    best = objectness.topk(smaller(8 * count, xyxy.shape[0])).indices
+    (likely,) = unstacked((objectness >= FAINT).sum()[None].clamp(min=CANDIDATES * MIN_PROPOSALS))
+    best = objectness.topk(smaller(smaller(CANDIDATES * count, likely), xyxy.shape[0])).indices
     xyxy, objectness = xyxy[best], objectness[best]
     kept = nms(xyxy, objectness, SUPPRESSION_IOU)[:count]
     votes = (box_iou(xyxy[kept], xyxy) > SUPPRESSION_IOU) * (objectness + 1e-6)
