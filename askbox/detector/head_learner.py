@@ -20,7 +20,7 @@ from askbox.detector.features.choice import choose_feature_config
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.heads import regions
-from askbox.detector.heads.classifier import cross_validate
+from askbox.detector.heads.appearance import cross_validate, identity, shape
 from askbox.detector.model import Model
 from askbox.detector.storage import model_files
 from askbox.detector.training import Trained, train
@@ -107,12 +107,12 @@ class TrainedHeads:
 
     def classes_out_of_fold(self, objects: Mapping[int, Sequence[Box]]) -> Floats:
         objects = {image: boxes for image, boxes in objects.items() if boxes}
-        inputs = [
-            regions.identity(self.model.feature_map(self.store, image), xyxy_of(boxes))
-            for image, boxes in objects.items()
-        ]
+        model, inputs = self.model, []
+        for image, boxes in objects.items():
+            feature_map, xyxy = model.feature_map(self.store, image), xyxy_of(boxes)
+            inputs.append(torch.cat([identity(feature_map, xyxy), shape(feature_map, xyxy)], 1))
         labels = [labels_of(boxes) for boxes in objects.values()]
-        return cross_validate(inputs, labels, len(self.model.classes)).cpu().numpy()
+        return cross_validate(inputs, labels, model.channels, len(model.classes)).cpu().numpy()
 
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:
         return self.model.calibrated(boxes)

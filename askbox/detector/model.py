@@ -60,7 +60,7 @@ class Model(nn.Module):
         self.projection = Projection(channels)
         self.patch_classifier = PatchClassifier(channels, len(classes))
         self.proposal_head = proposals.new_head()
-        self.region_head = regions.Head(channels, len(classes))
+        self.region_head = regions.Head(channels, len(classes), config.fine)
         self.edge_refiner = EdgeRefiner(channels) if config.fine else None
         self.finetuned: FinetunedModel | None = None
         self.finetuned_weight = 0.0  # its share in the fused scores

@@ -7,6 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
+from torch.nn import functional
 
 from askbox.core.depth import DisplayRange
 from askbox.core.environment import FINE_ENCODER
@@ -17,12 +19,14 @@ from askbox.detector.backbones.networks import Networks
 from askbox.detector.features.store import FeatureConfig
 from askbox.detector.finetuned.model import FinetunedModel
 from askbox.detector.finetuned.pyramid import Pyramid
+from askbox.detector.heads.appearance import SHAPE_INPUTS
 from askbox.detector.model import Model
 from askbox.detector.shipping.card import MeasuredAccuracy, Score, is_shipped
 
-# Format 4 has no fine-tuned detector, 3 no fine features either, and 2 no textures.
-MODEL_FORMAT, OLDEST_FORMAT = 5, 2
-FIRST_WITH_DISPLAY_RANGE = 4  # format
+# In format 5, the classifier sees no shapes. Format 4 has no fine-tuned detector, 3 no fine
+# features either, and 2 no textures.
+MODEL_FORMAT, OLDEST_FORMAT = 6, 2
+FIRST_WITH_DISPLAY_RANGE, FIRST_WITH_SHAPES = 4, 6  # formats
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts
 
@@ -109,6 +113,8 @@ def load_model(folder: Path) -> tuple[Model, Card]:
             model.finetuned = FinetunedModel(len(card.classes), card.finetuned.pyramid)
             model.finetuned_weight = card.finetuned.weight
         weights = load_file(folder / WEIGHTS)
+        if card.feature_config.fine and found < FIRST_WITH_SHAPES:
+            weights |= _ignoring_shapes(weights)
         model.load_state_dict({name: weights[_stored(name)] for name in model.state_dict()})
     except (ValidationError, SafetensorError, RuntimeError, KeyError, FileNotFoundError) as error:
         raise AskboxError(f"The model in {folder} is damaged or incomplete.") from error
@@ -138,6 +144,13 @@ def usable_model(
 @lru_cache(maxsize=8)
 def _loaded(folder: Path, _written: int) -> tuple[Model, Card]:
     return load_model(folder)
+
+
+def _ignoring_shapes(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """An older classifier's tensors, with zeros for the inputs that it did not have."""
+    paddings = {"centre": (0, SHAPE_INPUTS), "weights": (0, 0, 0, SHAPE_INPUTS)}
+    names = {f"region_head.classifier.{part}": padding for part, padding in paddings.items()}
+    return {name: functional.pad(weights[name], padding) for name, padding in names.items()}
 
 
 def _encoded(card: Card) -> bytes:

@@ -5,7 +5,7 @@ import torch
 
 from askbox.core.answers import Box, Provenance
 from askbox.detector.heads import regions
-from askbox.detector.heads.ensemble import NO_FOLD, Rows
+from askbox.detector.heads.ensemble import NO_FOLD
 from askbox.detector.heads.examples import Example
 from askbox.detector.model import Scored, soft_nms
 from askbox.detector.weak import nop
@@ -65,16 +65,24 @@ def test_a_box_with_no_label_is_an_object_of_no_particular_class():
     assert targets[0, [regions.FIT, regions.LABEL]].tolist() == [1, -1]
 
 
+IDENTITY = 8  # the inputs that the classifier reads: six channels, and a box's size
+
+
+def rows_of(looks, targets):
+    no_shapes = torch.zeros(int((targets[:, regions.LABEL] >= 0).sum()), 0)
+    return regions.RegionRows(looks.clone(), targets, torch.ones(len(looks)), NO_FOLD, no_shapes)
+
+
 def test_a_no_denies_one_class_without_making_the_box_background():
     generator = torch.Generator().manual_seed(0)
     head = regions.Head(channels=6, classes=2)
     looks = torch.randn(5, 6 + regions.LAYOUT_INPUTS, generator=generator)
-    looks[2:4, : head.identity] = looks[1, : head.identity]  # both are of the second class
+    looks[2:4, :IDENTITY] = looks[1, :IDENTITY]  # both are of the second class
     samples = [(1, 0, 0), (1, 1, 0), (0, 0, 1), (0, -1, 1), (0, -1, 0)]  # fit, label, denied
     looks[2] = looks[1] + 0.1 * looks[2]
     targets = torch.zeros(5, 8)
     targets[:, [regions.FIT, regions.LABEL, regions.DENIED]] = torch.tensor(samples).float()
-    head.fit([Rows(looks.clone(), targets, torch.ones(5), NO_FOLD)], 2, generator)
+    head.fit([rows_of(looks, targets)], 2, generator)
     fit = head.ensemble.predict(looks, NO_FOLD)[:, 0].sigmoid()
     assert fit[2] > 0.9  # "not of the first class"
     assert fit[3] < 0.1  # "none of these"
@@ -84,8 +92,8 @@ def test_badly_fitting_boxes_that_were_refused_do_not_change_the_class():
     generator = torch.Generator().manual_seed(0)
     head = regions.Head(channels=6, classes=2)
     looks = torch.randn(42, 6 + regions.LAYOUT_INPUTS, generator=generator)
-    looks[2:, : head.identity] = looks[0, : head.identity]
+    looks[2:, :IDENTITY] = looks[0, :IDENTITY]
     targets = torch.zeros(42, 8)
     targets[:2, regions.FIT], targets[1, regions.LABEL], targets[2:, regions.DENIED] = 1, 1, 1
-    head.fit([Rows(looks.clone(), targets, torch.ones(42), NO_FOLD)], 2, generator)
-    assert head.classifier(looks[:1, : head.identity], NO_FOLD)[0, 0] > 0.9
+    head.fit([rows_of(looks, targets)], 2, generator)
+    assert head.classifier(looks[:1, :IDENTITY], NO_FOLD)[0, 0] > 0.9

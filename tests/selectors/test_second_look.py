@@ -6,7 +6,7 @@ import torch
 from askbox.core.answers import Answer, Box, Click, Kind, Purpose
 from askbox.core.labels import merge_answers
 from askbox.detector.geometry import labels_of
-from askbox.detector.heads.classifier import cross_validate
+from askbox.detector.heads.appearance import cross_validate
 from askbox.label_config.merging import agreement, winner
 from askbox.selectors.second_looks import disputed
 
@@ -45,7 +45,7 @@ def test_only_the_wrong_labels_are_disputed():
     )
     given = dict(enumerate(classes.tolist())) | {7: 0, 21: 2, 30: None}
     objects = {image: [Box(LEFT, label)] for image, label in given.items()}
-    chances = cross_validate(inputs.split(1), [labels_of(each) for each in objects.values()], 4)
+    chances = cross_validate(inputs.split(1), [labels_of(each) for each in objects.values()], 6, 4)
     asks = disputed(objects, chances.numpy())
     assert [ask.image for ask in asks] == [7, 21]
 

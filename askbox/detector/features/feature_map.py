@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from askbox.detector.features.fine import FINE_CHANNELS
 from askbox.detector.features.store import Features
 from askbox.detector.tracing import is_tracing, stacked
 
@@ -71,6 +72,10 @@ class FeatureMap:
     @cached_property
     def full_table(self) -> Tensor:
         return summed_area_table(self.features.patches)
+
+    @cached_property
+    def fine_table(self) -> Tensor:
+        return self.full_table[..., -FINE_CHANNELS:].contiguous()
 
     @cached_property
     def reduced_table(self) -> Tensor:

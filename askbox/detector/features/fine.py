@@ -20,6 +20,7 @@ STAGE_SCALES = (5.0, 2.9, 2.0)
 STAGE_CELLS = (4, 2, 1)  # along the side of a patch
 EDGE_STAGES = 2  # the first stages, which are also kept at their own resolution
 EDGE_CHANNELS = CHANNELS[:EDGE_STAGES]
+FINE_CHANNELS = sum(CHANNELS)  # the last ones of each patch
 
 
 @dataclass(frozen=True)

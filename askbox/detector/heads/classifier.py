@@ -1,6 +1,5 @@
 """Which class an object is: logistic regression, the best choice for few examples."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -42,16 +41,18 @@ class Classifier(nn.Module):
         """(N, inputs) to (N, classes), each row summing to 1."""
         return ((x - self.centre) / self.spread @ self.weights[fold] + self.bias[fold]).softmax(1)
 
-    def fit(self, samples: ClassSamples, generator: torch.Generator) -> None:
-        _, inputs, classes = self.weights.shape
+    def fit(self, samples: ClassSamples, generator: torch.Generator, emphasis: Tensor) -> None:
+        """`emphasis` is a factor for each input."""
+        classes, used = self.weights.shape[2], emphasis > 0
         if classes == 1 or not len(samples.labels):
             return
         chance = (samples.weights * MAX_ROWS / samples.weights.sum()).clamp(max=1)
         kept = torch.rand(len(chance), generator=generator).to(chance) < chance
         x, labels = samples.inputs[kept], samples.labels[kept]
         self.centre = x.mean(0)
-        self.spread = (x - self.centre).norm(dim=1).mean().clamp(min=1e-3)
-        x = (x - self.centre) / self.spread
+        x = ((x - self.centre) * emphasis)[:, used]
+        self.spread = x.norm(dim=1).mean().clamp(min=1e-3)
+        x, inputs = x / self.spread, x.shape[1]
         visible = samples.folds[kept, None] != torch.arange(FOLDS + 1).to(labels)
         # Equal members are fitted once.
         visible, member = visible.unique(dim=1, return_inverse=True)
@@ -73,16 +74,6 @@ class Classifier(nn.Module):
             return total
 
         optimiser.step(loss)
-        self.weights = weights.detach().view(inputs, -1, classes).transpose(0, 1)[member]
+        fitted = weights.detach().view(inputs, -1, classes).transpose(0, 1)[member]
+        self.weights[:, used] = fitted * emphasis[used, None]
         self.bias = bias.detach().view(-1, classes)[member]
-
-
-def cross_validate(inputs: Sequence[Tensor], labels: Sequence[Tensor], classes: int) -> Tensor:
-    """(boxes, classes) from classifiers that never saw a box's image. Takes a tensor an image."""
-    x, y = torch.cat(list(inputs)), torch.cat(list(labels))
-    folds = torch.cat([torch.full_like(each, place % FOLDS) for place, each in enumerate(labels)])
-    classifier = Classifier(x.shape[1], classes).to(x.device)
-    samples = ClassSamples(*(each[y >= 0] for each in (x, y, torch.ones_like(x[:, 0]), folds)))
-    classifier.fit(samples, torch.Generator().manual_seed(0))
-    by_fold = torch.stack([classifier(x, fold) for fold in range(FOLDS)])
-    return by_fold[folds, torch.arange(len(folds))]

@@ -5,7 +5,7 @@ final model (average the members).
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -71,7 +71,7 @@ class Rows:
 
 def fit(
     ensemble: FoldEnsemble,
-    images: list[Rows],
+    images: Sequence[Rows],
     loss: Callable[[Tensor, Tensor], Tensor],
     generator: torch.Generator,
 ) -> None:

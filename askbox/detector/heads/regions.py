@@ -4,6 +4,7 @@ A class's score is P(fits an object) x P(class | object). The first factor pools
 all classes, and the product lets a "no" deny one class without making the box background.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -25,6 +26,7 @@ from askbox.detector.geometry import (
     xyxy_of,
 )
 from askbox.detector.heads import ensemble, proposals
+from askbox.detector.heads.appearance import SHAPE_INPUTS, emphasis, identity, shape
 from askbox.detector.heads.classifier import Classifier, ClassSamples
 from askbox.detector.heads.ensemble import NO_FOLD, FoldEnsemble, Rows
 from askbox.detector.heads.examples import Example
@@ -34,40 +36,56 @@ LAYOUT_INPUTS = 9 * BRIEF + 36 + 36 + 7 + 3
 NEGATIVE_OVERLAP = (0.1, 0.4)  # with a confirmed box, for a NOP box to be trained as background
 GOOD_IOU = 0.8  # the fit's target rises from 0 at the top of NEGATIVE_OVERLAP to 1 here
 JITTERS = 12
-SIZE_EMPHASIS = 8.0  # to the classifier, against the channels
 DELTA_SCALE = 0.2
 
 # Columns of a training target.
 FIT, LABEL, DENIED, BOX_WEIGHT, DELTAS = 0, 1, 2, 3, slice(4, 8)
 
 
+@dataclass(frozen=True)
+class RegionRows(Rows):
+    shapes: Tensor  # of only those rows that have a label, in half precision
+
+
 class Head(nn.Module):
-    def __init__(self, channels: int, classes: int) -> None:
+    def __init__(self, channels: int, classes: int, is_fine: bool = False) -> None:
         super().__init__()
-        self.identity = channels + 2  # the leading inputs: what is inside a box, and its size
-        self.classifier = Classifier(self.identity, classes)
+        self.channels = channels
+        self.classifier = Classifier(channels + 2 + SHAPE_INPUTS * is_fine, classes)
         self.ensemble = FoldEnsemble(channels + LAYOUT_INPUTS, outputs=5)  # the fit and four deltas
 
-    def fit(self, images: list[Rows], objects: int, generator: torch.Generator) -> None:
-        """Trains both parts. `objects` is the number of distinct objects that the rows show."""
-        inputs = torch.cat([rows.inputs[:, : self.identity] for rows in images])
-        targets = torch.cat([rows.targets for rows in images])
-        weights = torch.cat([rows.weights for rows in images])
-        folds = torch.cat([torch.full_like(rows.weights, rows.fold) for rows in images])
-        labels = targets[:, LABEL].long()
-        # Most refused boxes show the right class and fit badly, so they would mislead here.
-        named = (labels != UNKNOWN) & (targets[:, DENIED] == 0)
-        weights = weights * objects / weights[named].sum()
-        samples = ClassSamples(*(each[named] for each in (inputs, labels, weights, folds)))
-        self.classifier.fit(samples, generator)
+    def appearance(self, inputs: Tensor, shapes: Tensor) -> Tensor:
+        """The classifier's inputs. Those of the ensemble start with a box's identity."""
+        return torch.cat([inputs[:, : self.channels + 2], shapes], 1)
 
+    def fit(self, images: Sequence[RegionRows], objects: int, generator: torch.Generator) -> None:
+        """Trains both parts. `objects` is the number of distinct objects that the rows show."""
+        self._fit_classifier(images, objects, generator)
         # A "no" counts against the fit only as far as the class was right.
         for rows in images:
-            asked = (rows.targets[:, DENIED] > 0) & (rows.targets[:, LABEL] != UNKNOWN)
-            classes = self.classifier(rows.inputs[asked, : self.identity], NO_FOLD)
-            right = classes.gather(1, rows.targets[asked, LABEL, None].long())[:, 0]
-            rows.targets[asked, DENIED] = right.clamp(min=1e-3)
+            labelled, denied = rows.targets[:, LABEL] != UNKNOWN, rows.targets[:, DENIED] > 0
+            asked = labelled & denied
+            looks = self.appearance(rows.inputs[asked], rows.shapes[denied[labelled]])
+            right = self.classifier(looks, NO_FOLD).gather(
+                1, rows.targets[asked, LABEL, None].long()
+            )
+            rows.targets[asked, DENIED] = right[:, 0].clamp(min=1e-3)
         ensemble.fit(self.ensemble, images, _loss, generator)
+
+    def _fit_classifier(
+        self, images: Sequence[RegionRows], objects: int, generator: torch.Generator
+    ) -> None:
+        parts = []
+        for place, rows in enumerate(images):
+            labels = rows.targets[:, LABEL].long()
+            # Most refused boxes show the right class and fit badly, so they would mislead here.
+            named = (labels != UNKNOWN) & (rows.targets[:, DENIED] == 0)
+            looks = self.appearance(rows.inputs[named], rows.shapes[named[labels != UNKNOWN]])
+            origins = (torch.full_like(labels[named], each) for each in (rows.fold, place))
+            parts.append((looks, labels[named], rows.weights[named], *origins))
+        looks, labels, weights, folds, places = map(torch.cat, zip(*parts, strict=True))
+        samples = ClassSamples(looks, labels, weights * objects / weights.sum(), folds)
+        self.classifier.fit(samples, generator, emphasis(samples, places, self.channels))
 
 
 @dataclass(frozen=True)
@@ -80,19 +98,13 @@ class RegionOutputs:
 def predict(head: Head, feature_map: FeatureMap, xyxy: Tensor) -> RegionOutputs:
     inputs = describe(feature_map, xyxy)
     outputs = head.ensemble.predict(inputs, feature_map.fold)
-    classes = head.classifier(inputs[:, : head.identity], feature_map.fold)
+    classes = head.classifier(head.appearance(inputs, shape(feature_map, xyxy)), feature_map.fold)
     return RegionOutputs(outputs[:, 0].sigmoid(), outputs[:, 1:] * DELTA_SCALE, classes)
 
 
 def embed(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
     """(N, REDUCED) unit vectors: what a box looks like, for finding its neighbours."""
     return functional.normalize(pool(feature_map.reduced_table, xyxy, (0.0, 1.0))[:, 0, 0], dim=1)
-
-
-def identity(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
-    """(N, channels + 2) what tells a box's class: its inside and its size."""
-    inside = pool(feature_map.full_table, xyxy, (0.1, 0.9))[:, 0, 0]
-    return torch.cat([inside, SIZE_EMPHASIS * (sizes(xyxy) * feature_map.extent).log()], 1)
 
 
 def describe(feature_map: FeatureMap, xyxy: Tensor) -> Tensor:
@@ -129,7 +141,7 @@ def sample(
     rarity: Tensor,
     limit: int,
     generator: torch.Generator,
-) -> Rows:
+) -> RegionRows:
     """About `limit` boxes: the proposals, jittered copies of the objects, and every denied box."""
     objects = xyxy_of(example.objects)
     xyxy = torch.cat([proposed, objects, jitter(objects, JITTERS, generator)])
@@ -147,11 +159,14 @@ def sample(
 
     denials = targets.new_zeros(len(example.denied), targets.shape[1])
     denials[:, LABEL], denials[:, DENIED] = labels_of(example.denied), 1
-    return Rows(
-        describe(feature_map, torch.cat([xyxy[kept], xyxy_of(example.denied)])),
-        torch.cat([targets[kept], denials]),
+    xyxy = torch.cat([xyxy[kept], xyxy_of(example.denied)])
+    targets = torch.cat([targets[kept], denials])
+    return RegionRows(
+        describe(feature_map, xyxy),
+        targets,
         torch.cat([weights[kept] / chance[kept], torch.full_like(denials[:, 0], 3.0)]),
         example.fold,
+        shape(feature_map, xyxy[targets[:, LABEL] != UNKNOWN]).half(),
     )
 
 
