@@ -4,7 +4,7 @@ Every coordinate in askbox is a fraction of the upright image, from 0 to 1. A la
 into the project's classes, and an image is an integer id.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 Xyxy = tuple[float, float, float, float]
@@ -69,8 +69,12 @@ class Ask:
     def answered(self, label: int | None, is_confirmed: bool) -> "Answer":
         """The answer to a question about one box, which confirms or denies this class for it."""
         judged = (Box(self.boxes[0].xyxy, label),)
-        boxes, denied = (judged, ()) if is_confirmed else ((), judged)
-        return Answer(self.kind, self.image, boxes, denied=denied, purpose=self.purpose)
+        answer = Answer(self.kind, self.image, purpose=self.purpose)
+        if not is_confirmed:
+            return replace(answer, denied=judged)
+        return replace(
+            answer, boxes=judged, relabelled=int(self.boxes[0].label not in (label, None))
+        )
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class Answer:
     denied: tuple[Box, ...] = ()  # not this class; with no label, not any class
     predrawn: int = 0  # boxes that the model offered
     accepted: int = 0  # how many of those were kept untouched
-    relabelled: int = 0  # how many of them needed only another class, where that is known
+    relabelled: int = 0  # the model's boxes that needed only another class, where that is known
     purpose: Purpose = Purpose.LEARN
     audited: tuple[Box, ...] = ()  # what an audit showed
     seconds: float | None = None  # by the annotator's own clock

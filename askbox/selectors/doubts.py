@@ -16,16 +16,19 @@ from askbox.selectors.coverage import directions, likeness, nearest_likeness, ob
 from askbox.selectors.duplicates import copies_ahead
 from askbox.selectors.questions import pending_seconds
 
-ROUND_SHARE = 0.5  # of a round's time, at most
-MIN_GAIN = 0.12  # the chance that an answer corrects the model, for a question to be worth asking
+MAX_SHARE = 0.85  # of a round's time
+AMPLE_RATE = 0.4  # if this share of the answers corrects the model, the questions get all of that
+RECENT_ANSWERS, PRIOR_ANSWERS = 30, 6
+FIRST_RATE, SOME_CLASSES = 0.5, 6  # the rate to expect with many classes; these few halve it
+MIN_DOUBT = 0.15
 MAX_CANDIDATES = 3000
-RECENT_ANSWERS, PRIOR_ANSWERS = 40, 6
 
 
 class DoubtfulObjects:
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         state, allocation, observed = context.state, context.allocation, context.observed
-        seconds = ROUND_SHARE * allocation.seconds - pending_seconds(context)
+        share = round_share(state.answers, len(state.classes))
+        seconds = share * allocation.seconds - pending_seconds(context)
         # A question is wasted on an image that is about to be labelled whole, or on a copy.
         images = context.ranking[allocation.images_per_round :]
         copies = copies_ahead(images, observed.signatures)
@@ -33,13 +36,8 @@ class DoubtfulObjects:
         found = {i: observed.candidates[i] for i in images if not copies[i] and i not in taken}
         if len(state.classes) < 2 or seconds <= 0 or not any(found.values()):
             return []
-        hit_rate = _hit_rate(state.answers, allocation.stats.click_right)
-        picks = by_doubt(
-            found,
-            observed.labelled.embeddings,
-            allocation.stats.objects_per_image,
-            MIN_GAIN / hit_rate,
-        )
+        objects = allocation.stats.objects_per_image
+        picks = by_doubt(found, observed.labelled.embeddings, objects, MIN_DOUBT)
         return [
             Ask(Kind.CLASS, image, (found[image].box(i),), shortlist=found[image].shortlist(i))
             for image, i in islice(picks, int(seconds / state.costs.pick))
@@ -71,8 +69,13 @@ def by_doubt(
         yield places[kept[best]]
 
 
-def _hit_rate(answers: Sequence[Answer], prior: float) -> float:
-    """The share of recent class questions whose box fitted an object."""
+def round_share(answers: Sequence[Answer], classes: int) -> float:
+    """The share of a round for these questions, by how often the last ones corrected the model.
+
+    Where it already knows the classes, or its boxes fit no object, whole images teach more.
+    """
     asked = [a for a in answers if a.kind is Kind.CLASS and a.purpose is Purpose.LEARN]
-    hits = [bool(answer.boxes) for answer in asked[-RECENT_ANSWERS:]]
-    return (sum(hits) + PRIOR_ANSWERS * max(prior, 0.5)) / (len(hits) + PRIOR_ANSWERS)
+    recent = [answer.relabelled for answer in asked[-RECENT_ANSWERS:]]
+    expected = FIRST_RATE * classes / (classes + SOME_CLASSES)
+    rate = (sum(recent) + PRIOR_ANSWERS * expected) / (len(recent) + PRIOR_ANSWERS)
+    return MAX_SHARE * min(rate / AMPLE_RATE, 1) ** 2

@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from askbox.core.answers import Ask, Box, Kind
 from askbox.core.boxes import Detections
-from askbox.selectors.doubts import by_doubt
+from askbox.selectors.doubts import MAX_SHARE, by_doubt, round_share
 
 KINDS = np.eye(6)  # embeddings
 
@@ -40,3 +41,11 @@ def test_no_detection_is_picked_twice(seed, classes, labelled):
     picks = list(by_doubt(found, KINDS[:labelled], 2, min_doubt=1e-6))
     assert len(set(picks)) == len(picks) > 0
     assert all(place < len(found[image]) for image, place in picks)
+
+
+def test_the_questions_get_time_for_as_long_as_their_answers_correct_the_model():
+    ask = Ask(Kind.CLASS, 1, (Box((0.1, 0.1, 0.5, 0.5), 0),))
+    known, new, nothing = ask.answered(0, True), ask.answered(1, True), ask.answered(None, False)
+    assert round_share([], 2) < round_share([], 6) < round_share([], 40) == MAX_SHARE
+    assert round_share([known, new] * 15, 6) == MAX_SHARE
+    assert 0 < round_share([new] * 50 + [known, nothing] * 15, 40) < 0.05

@@ -11,7 +11,7 @@ from askbox.core.answers import Box
 from askbox.core.boxes import MIN_SCORE, Detections
 from askbox.detector.calibration import outcomes
 
-PAIR_IOU = 0.55  # two models' boxes that overlap this much show one object
+PAIR_IOU = 0.4  # two models' boxes that overlap this much show one object
 EVEN = 0.5  # the fine-tuned detector's weight until held-out images say otherwise
 MIN_WEIGHT, MAX_WEIGHT = 0.1, 0.75
 DECISIVE_LEAD = 0.25  # in AP, from 0 to 1, that moves the weight by half its range
