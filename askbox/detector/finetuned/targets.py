@@ -1,7 +1,7 @@
 """What the fine-tuned detector is to predict on an image: people's answers, or else a teacher's.
 
-The teacher is the quick model. Its confident detections count as objects, its doubtful ones as
-places about which nothing is known, and the rest of the image as background.
+Each of the teacher's detections counts as an object as far as it is sure, and the rest of the image
+as background.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from askbox.core.answers import Box
 from askbox.core.boxes import Detections, Floats, corners
 from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels
 
-DOUBTFUL, CONFIDENT = 0.12, 0.55  # chances of being an object
+MIN_CHANCE = 0.05  # of being an object; a fainter detection counts as background
 MIN_TYPICAL_SCORE = 0.4  # or a pool with few objects would have its best false alarms taught
 MODEL_MADE = 0.4  # the weight of a box's sides, unless a person drew them
 
@@ -43,11 +43,11 @@ class Targets:
     def taught(cls, found: Detections, typical_score: float) -> Self:
         total = found.scores.sum(1)
         chances = (total / typical_score).clip(max=1) ** 2
-        kept = chances >= DOUBTFUL
+        kept = chances >= MIN_CHANCE
         return cls(
             found.xyxy[kept],
             found.scores[kept] / total[kept, None],
-            (chances * (chances >= CONFIDENT))[kept],
+            chances[kept],
             np.full(kept.sum(), MODEL_MADE),
             np.zeros(kept.sum(), dtype=bool),
         )
