@@ -25,6 +25,8 @@ from askbox.detector.features.choice import choose_feature_config
 from askbox.detector.features.store import LAYERS, FeatureConfig, FeatureStore, compute_features
 from askbox.detector.fitting import Fitter
 from askbox.detector.head_learner import HeadLearner
+from askbox.detector.heads.appearance import SHAPE_INPUTS
+from askbox.detector.heads.classifier import Classifier
 from askbox.detector.model import Model
 from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
@@ -253,6 +255,18 @@ def test_a_model_of_an_older_format_still_opens(networks, tmp_path, version, rec
     (tmp_path / "model.json").write_text(json.dumps(card | {"format": version, "recipe": recipe}))
     config = load_model(tmp_path)[0].feature_config
     assert (config, config.encoder_zoom) == (FeatureConfig(**recipe, fine=False), recipe["zoom"])
+
+
+def test_a_model_of_format_5_classifies_as_it_did_without_shapes(networks, tmp_path):
+    saved = Model(["cat", "dog"], FeatureConfig(textures=True, fine=True), channels=1216)
+    old = saved.region_head.classifier = Classifier(1218, 2)
+    old.weights, old.centre = torch.randn(old.weights.shape) / 30, torch.randn(1218)
+    save_model(model_files(saved, [(1, "cat"), (2, "dog")], networks), tmp_path)
+    card = json.loads((tmp_path / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps(card | {"format": 5}))
+    looks = torch.randn(9, 1218 + SHAPE_INPUTS)
+    loaded = load_model(tmp_path)[0].region_head.classifier.cpu()
+    assert loaded(looks, 0).numpy() == pytest.approx(old(looks[:, :1218], 0).numpy(), abs=1e-4)
 
 
 def test_small_objects_get_a_finer_grid(store):

@@ -54,11 +54,11 @@ class Fitter:
 
         if model.learns_proposals:
             usable = [e for e in examples if e.objects or e.is_complete]
-            rows = [
+            patches = [
                 proposals.sample(feature_map_of(example), example, rarity, limit, generator)
                 for example in self.track(usable, "Learning where objects are")
             ]
-            ensemble.fit(model.proposal_head, rows, proposals.loss, generator)
+            ensemble.fit(model.proposal_head, patches, proposals.loss, generator)
 
         rows = []
         for example in self.track(examples, "Learning what they are"):

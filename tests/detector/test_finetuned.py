@@ -68,7 +68,7 @@ def test_answers_overrule_the_teacher_and_the_rest_stays_its_guess():
     labels = ImageLabels(confirmed=[Box(LEFT, 1)], denied=[Box(MIDDLE, None)])
     targets = corrected(teacher, 0.8, labels, ())
     assert targets.xyxy == pytest.approx(np.array([LEFT, MIDDLE, RIGHT, faint[0]]))
-    assert targets.chances == pytest.approx([1, 0, 1, 0])
+    assert targets.chances == pytest.approx([1, 0, 1, 0.25])
     assert targets.classes[[0, 2]] == pytest.approx(np.array([[0, 1], [0.75, 0.25]]))
     assert targets.is_answered.tolist() == [True, False, False, False]
 
