@@ -11,6 +11,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from askbox.core.answers import Ask, Box
+from askbox.core.boxes import Detections
 from askbox.core.labels import ProjectLabels
 from askbox.core.progress import Track
 from askbox.core.sampling import shuffled
@@ -79,17 +80,20 @@ def diagnose(
         boxes = [box for box in model.calibrated(found.confident(0)) if box.label not in unknown]
         cases += [Case(image=image, comparison=c) for c in compare(boxes, truth[image], thresholds)]
 
-    def detections(images: Iterable[int], count: int) -> dict[int, list[Box]]:
+    def detections(
+        images: Iterable[int], count: int, detect: Callable[[int], Detections]
+    ) -> dict[int, list[Box]]:
         ready = list(islice(filter(model.is_prepared, images), count))
         return {
-            image: kept_detections(model.calibrated(model.detect(image).confident(0)), thresholds)
+            image: kept_detections(model.calibrated(detect(image).confident(0)), thresholds)
             for image in track(ready, "Detecting")
         }
 
     unseen = shuffled(set(project.incomplete) - project.labels.keys(), project.settings.seed, 1)
     if len(list(islice(filter(model.is_prepared, unseen), SAMPLES))) < SAMPLES:
         model.prepare(unseen[:SAMPLES], track)  # a policy may have looked at no unlabelled image
-    queued = detections((ask.image for ask in asks if not ask.boxes), QUEUE_HEAD)
+    bare = (ask.image for ask in asks if not ask.boxes)
+    queued = detections(bare, QUEUE_HEAD, lambda image: model.observe(image)[0])
     counts = Counter(case.comparison.cell for case in cases)
     return Diagnosis(
         classes=project.classes,
@@ -99,7 +103,7 @@ def diagnose(
         accepted=sum(len(boxes) - len(model.labels[i].by_hand) for i, boxes in truth.items()),
         confusion=[(*cell, count) for cell, count in counts.items()],
         cases=shown_cases(cases),
-        samples=detections(unseen, SAMPLES),
+        samples=detections(unseen, SAMPLES, model.detect),
         examples=_examples(model),
         queued={i: sorted({box.label or 0 for box in boxes}) for i, boxes in queued.items()},
     )
