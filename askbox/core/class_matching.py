@@ -1,10 +1,11 @@
-"""Matching another model's class names with a project's classes."""
+"""Matching a model's class names with those of a project or a dataset."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from askbox.core.names import folded
+from askbox.core.errors import AskboxError
+from askbox.core.names import folded, tidied
 
 
 def labels_by_name(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
@@ -13,11 +14,36 @@ def labels_by_name(names: Iterable[str], classes: Sequence[str]) -> dict[str, in
     Failing an equal name, letter case and word breaks are ignored, as in "Traffic_Light".
     """
 
-    def bare(name: str) -> str:
-        return re.sub(r"[\s_-]", "", folded(name))
-
     alike = defaultdict(list)
     for label, name in enumerate(classes):
-        alike[bare(name)].append(label)
-    found = {n: [classes.index(n)] if n in classes else alike[bare(n)] for n in names}
+        alike[_unbroken(name)].append(label)
+    found = {n: [classes.index(n)] if n in classes else alike[_unbroken(n)] for n in names}
     return {name: labels[0] for name, labels in found.items() if len(labels) == 1}
+
+
+def match_classes(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """For each of our class names that the other list has too, that list's spelling of it.
+
+    Equal names pair first, since a list may tell A from a. Among the rest, letter case and word
+    breaks are forgiven. Raises AskboxError where that leaves a choice.
+    """
+    sides = dict.fromkeys(ours), dict.fromkeys(theirs)
+    pairs = {}
+    for form in (str, tidied, folded, _unbroken):
+        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, names in enumerate(sides):
+            for name in names:
+                alike[form(name)][side].append(name)
+        for own, other in filter(all, alike.values()):
+            if len(own) + len(other) > 2:
+                one, many = sorted((own, other), key=len)
+                choices = " or ".join(map(repr, many))
+                raise AskboxError(f"The class {one[0]!r} could be {choices}. Rename one of them.")
+            pairs[own[0]] = other[0]
+            del sides[0][own[0]], sides[1][other[0]]
+    return pairs
+
+
+def _unbroken(name: str) -> str:
+    """Without case and word breaks. A sign at either end stays, since CD4- is not CD4."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded(name))

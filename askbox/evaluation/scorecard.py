@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from askbox.core.class_matching import match_classes
 from askbox.core.errors import AskboxError
-from askbox.core.names import match_classes
 from askbox.evaluation.by_class import BoxesByImage, ClassAccuracy, rankings
 from askbox.evaluation.metrics import map50_estimate
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from askbox.core.answers import Box
+from askbox.core.class_matching import match_classes
 from askbox.core.errors import AskboxError
-from askbox.core.names import match_classes
 from askbox.evaluation.by_class import rankings
 from askbox.evaluation.metrics import accuracy, map50_estimate
 
@@ -18,6 +18,7 @@ BOX, ELSEWHERE = (0, 0, 0.5, 0.5), (0.5, 0.5, 1, 1)
         ([], ["a"], {}),
         (["red  car", "bus"], [" Red Car", "van"], {"red  car": " Red Car"}),
         (["a", "A"], ["A ", "a"], {"a": "a", "A": "A "}),
+        (["traffic light", "CD4"], ["Traffic_Light", "CD4-"], {"traffic light": "Traffic_Light"}),
         (["a"], ["A", "a"], {"a": "a"}),
         (["caf\u00e9"], ["CAFE\u0301"], {"caf\u00e9": "CAFE\u0301"}),
     ],

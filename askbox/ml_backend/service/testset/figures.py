@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from askbox.core.answers import Box
+from askbox.core.class_matching import match_classes
 from askbox.core.images import content_digest
-from askbox.core.names import match_classes, some
+from askbox.core.names import some
 from askbox.evaluation.scorecard import Scorecard, class_notices, score
 from askbox.ml_backend.service.project import Project
 from askbox.ml_backend.service.testset.overlap import Overlap
