@@ -135,9 +135,9 @@ def test_pending_questions_count_against_the_round():
     assert questions(with_state(plan, pending=asked)) == []
 
 
-def test_auto_asks_for_doubtful_classes_in_half_of_a_round_and_about_no_box_twice():
-    asks = questions(context(200, minutes=0.2))
-    doubts = DoubtfulObjects().select(context(200, minutes=0.2), [])
+def test_auto_asks_for_doubtful_classes_in_a_part_of_a_round_and_about_no_box_twice():
+    asks = questions(context(200, minutes=0.7))
+    doubts = DoubtfulObjects().select(context(200, minutes=0.7), [])
     assert [ask.kind for ask in doubts] == [Kind.CLASS] * 2
     assert asks[:2] == doubts
     asks = questions(context(200))
@@ -146,7 +146,7 @@ def test_auto_asks_for_doubtful_classes_in_half_of_a_round_and_about_no_box_twic
 
 
 def test_auto_asks_about_rare_classes_while_the_answers_pay(monkeypatch):
-    monkeypatch.setattr("askbox.selectors.doubts.ROUND_SHARE", 0)
+    monkeypatch.setattr("askbox.selectors.doubts.MAX_SHARE", 0)
     plan = context(200)
     assert {ask.boxes[0].label for ask in questions(plan)} == {1, 2}
     refused = with_counts(plan, yes_rate=[0.5, 0.5, 0.001])
