@@ -45,5 +45,6 @@ def match_classes(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
 
 
 def _unbroken(name: str) -> str:
-    """Without case and word breaks. A sign at either end stays, since CD4- is not CD4."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded(name))
+    """Without case and word breaks. CD4- is not CD4, though, and 1_2 is not 12."""
+    without_hyphens = re.sub(r"(?<=[^\W\d])-(?=\w)| - ", " ", folded(name))
+    return re.sub(r"(?<!\d)[ _]|[ _](?!\d)", "", without_hyphens).replace(" ", "_")

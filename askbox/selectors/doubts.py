@@ -16,7 +16,7 @@ from askbox.selectors.coverage import directions, likeness, nearest_likeness, ob
 from askbox.selectors.duplicates import copies_ahead
 from askbox.selectors.questions import pending_seconds
 
-MAX_SHARE = 0.85  # of a round's time
+MIN_SHARE, MAX_SHARE = 0.02, 0.85  # of a round's time; a few questions notice a change
 AMPLE_RATE = 0.4  # if this share of the answers corrects the model, the questions get all of that
 RECENT_ANSWERS, PRIOR_ANSWERS = 30, 6
 FIRST_RATE, SOME_CLASSES = 0.5, 6  # the rate to expect with many classes; these few halve it
@@ -78,4 +78,4 @@ def round_share(answers: Sequence[Answer], classes: int) -> float:
     recent = [answer.relabelled for answer in asked[-RECENT_ANSWERS:]]
     expected = FIRST_RATE * classes / (classes + SOME_CLASSES)
     rate = (sum(recent) + PRIOR_ANSWERS * expected) / (len(recent) + PRIOR_ANSWERS)
-    return MAX_SHARE * min(rate / AMPLE_RATE, 1) ** 2
+    return max(MAX_SHARE * min(rate / AMPLE_RATE, 1) ** 2, MIN_SHARE)

@@ -19,6 +19,8 @@ BOX, ELSEWHERE = (0, 0, 0.5, 0.5), (0.5, 0.5, 1, 1)
         (["red  car", "bus"], [" Red Car", "van"], {"red  car": " Red Car"}),
         (["a", "A"], ["A ", "a"], {"a": "a", "A": "A "}),
         (["traffic light", "CD4"], ["Traffic_Light", "CD4-"], {"traffic light": "Traffic_Light"}),
+        (["T-cell (CD4+)", "1 2"], ["t_cell_(CD4+)", "12"], {"T-cell (CD4+)": "t_cell_(CD4+)"}),
+        (["CD4- cell", "R1-1"], ["CD4 cell", "R-11"], {}),
         (["a"], ["A", "a"], {"a": "a"}),
         (["caf\u00e9"], ["CAFE\u0301"], {"caf\u00e9": "CAFE\u0301"}),
     ],

@@ -49,3 +49,4 @@ def test_the_questions_get_time_for_as_long_as_their_answers_correct_the_model()
     assert round_share([], 2) < round_share([], 6) < round_share([], 40) == MAX_SHARE
     assert round_share([known, new] * 15, 6) == MAX_SHARE
     assert 0 < round_share([new] * 50 + [known, nothing] * 15, 40) < 0.05
+    assert 120 * round_share([known] * 30, 2) >= 2.4  # the shortest round still has one

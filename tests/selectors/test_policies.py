@@ -146,7 +146,7 @@ def test_auto_asks_for_doubtful_classes_in_a_part_of_a_round_and_about_no_box_tw
 
 
 def test_auto_asks_about_rare_classes_while_the_answers_pay(monkeypatch):
-    monkeypatch.setattr("askbox.selectors.doubts.MAX_SHARE", 0)
+    monkeypatch.setattr("askbox.selectors.doubts.round_share", lambda *_: 0)
     plan = context(200)
     assert {ask.boxes[0].label for ask in questions(plan)} == {1, 2}
     refused = with_counts(plan, yes_rate=[0.5, 0.5, 0.001])
