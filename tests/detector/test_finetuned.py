@@ -188,6 +188,14 @@ def test_a_fused_model_gives_the_same_boxes_saved_and_shipped(checkpoint, heads,
     assert shipped.detect(Image.new("RGB", (336, 60), picture.getpixel((0, 0)))) == []
 
 
+def test_a_saved_model_lists_a_box_for_each_class_that_it_may_be(heads, shapes, tmp_path):
+    unsure = heads.with_scaling((1.0, 0.0))  # a copy
+    unsure.model.region_head.classifier.weights.zero_()
+    save_model(unsure.files(list(enumerate(shapes.classes))), tmp_path)
+    found = Detector.load(tmp_path).detect(shapes.files[40], min_score=0)
+    assert len({each.xyxy for each in found}) < len(found)
+
+
 def test_a_small_model_ships_the_same_boxes_at_any_size(checkpoint, shapes, tmp_path):
     card = ShippedCard(classes=shapes.classes, category_ids=[1, 2, 3], thresholds=[0] * 3, tiles="")
     model = Checkpoint.of(checkpoint.content(), project_of(shapes, ()), None).model

@@ -77,8 +77,6 @@ def test_a_test_set_scores_the_rounds_and_its_copies_are_caught(
     now = status(project)
     clean = write_test_set(shapes, tmp_path / "clean", TESTED)
     measured = json.loads(askbox("eval", now["model"], clean, "--json").stdout)
-    found = api.Detector.load(now["model"]).detect(shapes.files[TESTED[0]], min_score=0)
-    assert len({each.xyxy for each in found}) < len(found)  # a box's other classes, as in simulate
     figure = now["test_set"]["estimate"]
     assert figure["low"] < figure["map50"] == pytest.approx(measured["map50"], abs=0.5)
     assert (now["test_set"]["images"], now["test_set"]["round"]) == (len(TESTED), 1)
