@@ -52,12 +52,12 @@ def emphasis(samples: ClassSamples, images: Tensor, channels: int) -> Tensor:
     for view, own in zip(views, columns, strict=True):
         view[own] = 1 / centred[:, own].square().sum(1).mean().clamp(min=1e-2)
     kernels = torch.stack([centred * view @ centred.T for view in views])
+    weights = samples.weights[tried] * samples.weights.sum() / samples.weights[tried].sum()
 
     def mix(share: float) -> Tensor:
         return views.new_tensor([1 - share, share, SIZE_SHARE])
 
     def error(share: float) -> float:
-        weights = samples.weights[tried] * samples.weights.sum() / samples.weights[tried].sum()
         kernel = torch.tensordot(mix(share), kernels, 1)
         return _held_out_error(kernel, samples.labels[tried], weights, images[tried])
 
