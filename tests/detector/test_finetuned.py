@@ -43,7 +43,12 @@ def found(*rows):
 
 @given(st.lists(st.tuples(SHARES, SHARES), min_size=1, max_size=8), SHARES)
 def test_an_object_of_any_size_has_a_level(sizes, side):
-    assert 1 <= len(Pyramid.for_objects(np.array(sizes)).levels_of(side)) <= 2
+    assert 1 <= len(Pyramid.for_objects(np.array(sizes), 800).levels_of(side)) <= 2
+
+
+@pytest.mark.parametrize(("own", "expected"), [(400, 900), (1000, 1000), (4000, 1300)])
+def test_small_objects_keep_their_detail_but_are_enlarged_only_a_little(own, expected):
+    assert Pyramid.for_objects(np.full((1, 2), 0.02), own).long_side == expected
 
 
 @given(st.integers(0, 10_000), st.sampled_from([(300, 200), (90, 400), (1200, 900)]))
@@ -86,7 +91,7 @@ def test_an_image_is_background_only_where_people_looked_for_every_class():
 def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weight):
     random = np.random.default_rng(seed)
     quick, finetuned = (
-        found(*(((*low, *low + 0.4), random.uniform(0.2, 0.5, 2)) for low in lows))
+        found(*(((*low, *low + 0.4), [random.uniform(0.2, 1), 0]) for low in lows))
         for lows in (random.uniform(0, 0.3, (count, 2)) for count in (first, second))
     )
     merged = fusion.fused(quick, finetuned, weight)
@@ -94,6 +99,14 @@ def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weigh
     assert merged.scores.sum(0) == pytest.approx(expected, abs=1e-4)
     assert max(first, second) <= len(merged) <= first + second
     assert not (first and second) or (np.diff(merged.scores.max(1)) <= 0).all()
+
+
+def test_a_sure_object_of_doubtful_class_outranks_a_doubtful_object():
+    both = found((LEFT, (0.6, 0.2)), (RIGHT, (0, 0.25)))
+    merged = fusion.fused(both, both, 0.5)
+    assert merged.xyxy == pytest.approx(both.xyxy)
+    assert merged.scores[1, 1] == pytest.approx(0.25)
+    assert merged.scores[0, 0] > merged.scores[0, 1] > merged.scores[1, 1]
 
 
 def test_the_model_that_does_better_on_held_out_images_weighs_more():

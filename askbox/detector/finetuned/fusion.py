@@ -12,6 +12,9 @@ from askbox.core.boxes import MIN_SCORE, Detections
 from askbox.detector.calibration import outcomes
 
 PAIR_IOU = 0.4  # two models' boxes that overlap this much show one object
+# A score is P(object) x P(class) to this power. Doubt about the class then counts for less than
+# doubt about the object, so an object of a rare class outranks the false alarms of that class.
+CLASS_POWER = 2 / 3
 EVEN = 0.5  # the fine-tuned detector's weight until held-out images say otherwise
 MIN_WEIGHT, MAX_WEIGHT = 0.1, 0.75
 DECISIVE_LEAD = 0.25  # in AP, from 0 to 1, that moves the weight by half its range
@@ -33,7 +36,9 @@ def fuse(quick: Found, finetuned: Found, weight: float) -> Found:
     merged = (own * xyxy + pairs @ (other * other_xyxy)) / (own + pairs @ other)
     is_single = pairs.sum(0) == 0
     xyxy = torch.cat([merged, other_xyxy[is_single]])
-    scores = torch.cat([scores + pairs @ other_scores, other_scores[is_single]]).clamp(max=1)
+    scores = torch.cat([scores + pairs @ other_scores, other_scores[is_single]])
+    objectness = scores.sum(1, keepdim=True)
+    scores = (objectness ** (1 - CLASS_POWER) * scores**CLASS_POWER).clamp(max=1)
     order = scores.amax(1).sort(descending=True, stable=True).indices
     return xyxy[order], scores[order]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from statistics import mean
+from statistics import mean, median
 from typing import Self
 
 import numpy as np
@@ -60,13 +60,14 @@ class Material:
 
     def pyramid(self) -> Pyramid:
         drawn = {image: each.drawn for image, each in self.labels.items() if each.drawn}
-        sizes = []
+        sizes, long_sides = [], []
         for image, picture in self._pictures(shuffled(drawn)[:SIZED_IMAGES]):
             xyxy = corners(drawn[image])
             sizes.append((xyxy[:, 2:] - xyxy[:, :2]) * picture.size / max(picture.size))
+            long_sides.append(max(picture.size))
         if not sizes:
             raise AskboxError("Fine-tuning needs a boxed image that can be read.")
-        return Pyramid.for_objects(np.concatenate(sizes))
+        return Pyramid.for_objects(np.concatenate(sizes), median(long_sides))
 
     def samplers(self, pyramid: Pyramid, turn: int) -> Generator[str, None, list[CropSampler]]:
         """One for people's answers and, if there are other images, one for the teacher's.

@@ -18,6 +18,7 @@ STEP = 2.0  # each level is this many times smaller than the last
 LONGEST = 104.0  # pixels: the longest side of an object at its level
 SHORTEST = LONGEST / (1.25 * STEP)  # likewise; neighbouring levels overlap
 SMALL_SHARE, SMALL_SIDE = 0.15, 26.0  # at the first level, this share of objects is under this side
+ENLARGED_SIDE = 18.0  # likewise, where that takes enlarging the image, which adds no detail
 MIN_LONG_SIDE, MAX_LONG_SIDE = 128, 2048  # pixels of an image at the first level
 HEADROOM = 1.3  # objects may be this much larger than any that is labelled
 
@@ -32,10 +33,11 @@ class Pyramid:
             raise ValueError(f"{self} is out of range")
 
     @classmethod
-    def for_objects(cls, sizes_wh: Floats) -> Self:
-        """From (N, 2) sizes, in units of their image's long side."""
+    def for_objects(cls, sizes_wh: Floats, own_long_side: float) -> Self:
+        """From (N, 2) sizes, in units of their image's long side, and that side in pixels."""
         small = np.quantile(np.sqrt(sizes_wh.prod(1)), SMALL_SHARE)
-        long_side = round(float(np.clip(SMALL_SIDE / small, MIN_LONG_SIDE, MAX_LONG_SIDE)))
+        wanted = np.clip(own_long_side, ENLARGED_SIDE / small, SMALL_SIDE / small)
+        long_side = round(float(np.clip(wanted, MIN_LONG_SIDE, MAX_LONG_SIDE)))
         largest = long_side * min(HEADROOM * float(sizes_wh.max()), 1)
         return cls(
             long_side, min(max(math.ceil(math.log(largest / LONGEST, STEP)), 0) + 1, MAX_LEVELS)
