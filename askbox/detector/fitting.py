@@ -1,6 +1,7 @@
 """Fitting one model, from scratch, to images with their boxes."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,11 +15,38 @@ from askbox.detector.features.store import FeatureConfig, Features, FeatureStore
 from askbox.detector.geometry import UNKNOWN, labels_of
 from askbox.detector.heads import ensemble, proposals, regions
 from askbox.detector.heads.edges import EdgeRefiner
+from askbox.detector.heads.ensemble import NO_FOLD, Rows
 from askbox.detector.heads.examples import Example
 from askbox.detector.model import Model
 
 ROW_BUDGET = 60_000  # training rows for each head, however many images there are
 PROJECTION_IMAGES, PROJECTION_PATCHES = 32, 10_000  # in all
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model and the rows that its heads learned from.
+
+    Reading the images takes most of a fit's time, so training on the rows again is quick.
+    """
+
+    model: Model
+    patch_rows: Sequence[Rows]  # none unless it learns proposals
+    region_rows: Sequence[Rows]
+    seed: int
+
+    def unfolded(self, background: Sequence[Rows] = ()) -> Model:
+        """A model whose members have all learned every image, and these rows as well."""
+        model, generator = deepcopy(self.model), torch.Generator().manual_seed(self.seed)
+        background = [each for each in background if len(each.inputs)]
+        for head, learned, added, loss in (
+            (model.proposal_head, self.patch_rows, [], proposals.loss),
+            (model.region_head.ensemble, self.region_rows, background, regions.loss),
+        ):
+            if added or any(each.fold != NO_FOLD for each in learned):
+                rows = [replace(each, fold=NO_FOLD) for each in (*learned, *added)]
+                ensemble.fit(head, rows, loss, generator)
+        return model
 
 
 @dataclass(frozen=True)
@@ -42,7 +70,7 @@ class Fitter:
         refiner.fit(drawn, self._features, torch.Generator().manual_seed(self.seed), self.track)
         return replace(self, edge_refiner=refiner)
 
-    def fit(self, examples: Sequence[Example]) -> Model:
+    def fit(self, examples: Sequence[Example]) -> Fitted:
         generator = torch.Generator().manual_seed(self.seed)
         model, centre = self._new_model(), self.projection.centre
         model.patch_classifier.fit(((self._patches(e) - centre, e) for e in examples), generator)
@@ -52,6 +80,7 @@ class Fitter:
         def feature_map_of(example: Example) -> FeatureMap:
             return model.feature_map(self.store, example.image, example.fold, example.flip)
 
+        patches = []
         if model.learns_proposals:
             usable = [e for e in examples if e.objects or e.is_complete]
             patches = [
@@ -69,7 +98,7 @@ class Fitter:
             rows.append(regions.sample(feature_map, example, proposed, rarity, limit, generator))
         objects = sum(len(example.objects) for example in examples if not example.flip)
         model.region_head.fit(rows, objects, generator)
-        return model
+        return Fitted(model, patches, rows, self.seed)
 
     def _new_model(self) -> Model:
         model = Model(self.classes, self.feature_config, channels=len(self.projection.centre))

@@ -1,13 +1,16 @@
 """Training a model from scratch on every kind of answer.
 
 A first model learns from the boxes that people drew or confirmed. It turns clicks into boxes and
-finds the negatives of partly labelled images. The final model then learns from all of it.
+finds the negatives of partly labelled images. The final model then learns from all of it, and holds
+no image out.
 """
 
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+
+import torch
 
 from askbox.core.answers import Box, Provenance
 from askbox.core.boxes import Detections
@@ -21,7 +24,8 @@ from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.fitting import Fitter, fit_projection
 from askbox.detector.folds import assign_folds, cluster, is_lopsided, signatures
 from askbox.detector.geometry import labels_of, xyxy_of
-from askbox.detector.heads.ensemble import NO_FOLD
+from askbox.detector.heads import regions
+from askbox.detector.heads.ensemble import NO_FOLD, Rows
 from askbox.detector.heads.examples import Example
 from askbox.detector.learner import FEW_IMAGES
 from askbox.detector.model import MIN_RELIANCE, Model
@@ -38,7 +42,7 @@ class Trained:
     """The models of one training, and what was made on the way."""
 
     model: Model
-    out_of_fold: Model  # each member has missed one fold; `model` itself once that costs little
+    out_of_fold: Model  # each member has missed one fold
     unclicked: Model  # as `out_of_fold`, but it has learned from no click-made box
     folds: dict[int, int]  # of the boxed images; empty while they are too few to hold any out
     folds_are_apart: bool  # no group and no near-copy lies in two of them
@@ -93,56 +97,35 @@ def train(
         if each.drawn is None and (each.confirmed or each.denied)
     ]
 
-    def fit_both(examples: list[Example], complete: int) -> tuple[Model, Model]:
-        """The model to use, and the one to validate."""
-        out_of_fold = fitter.fit(examples)
-        if folds and (complete < FEW_IMAGES or is_lopsided(all_folds)):
-            return fitter.fit(_unfolded(examples)), out_of_fold
-        return out_of_fold, out_of_fold
+    def is_scarce(complete: int) -> bool:
+        """Whether the rows of a fit with folds are too poor to teach the model that is used."""
+        return bool(folds) and (complete < FEW_IMAGES or is_lopsided(all_folds))
 
-    clicked = {image: each for image, each in known.items() if each.clicks is not None}
-    if questioned and not clicked:  # the first model is then only NOP's, and a quick one will do
-        first = first_out_of_fold = fitter.fit(drawn + flipped)
-    else:
-        first, first_out_of_fold = fit_both(drawn + flipped + questioned, len(drawn))
+    examples = drawn + flipped + questioned
+    fitted = fitter.fit(examples)
+    first = fitted.model
     uses_clicks = expect_clicks or any(each.clicks for each in known.values())
     segment = uses_clicks and settings.segmenter == "auto"
-    spread = measure_click_spread(first_out_of_fold, known, folds, store)
+    spread = measure_click_spread(first, known, folds, store)
     boxer = ClickBoxer.of(known, reliance, store, segment, spread)
-    if len(drawn) == len(known):
-        return Trained(
-            first, first_out_of_fold, first_out_of_fold, folds, are_apart, related, boxer, {}, None
-        )
 
-    click_boxes = _click_boxes(first, clicked, boxer, fitter, settings)
-    from_clicks = [
-        Example(
-            image,
-            Provenance.CLICK,
-            boxes,
-            tuple(clicked[image].denied),
-            fold=all_folds.get(image, NO_FOLD),
-            unknown=clicked[image].unknown,
-        )
-        for image, boxes in click_boxes.items()
-        if len(boxes) == len(clicked[image].clicks or ())
-    ]
+    clicked = {image: each for image, each in known.items() if each.clicks is not None}
+    partial, click_boxes = [e for e in questioned if e.image not in clicked], {}
+    if clicked:
+        del fitted  # its rows are large
+        boxing = fitter.fit(_unfolded(examples)).model if is_scarce(len(drawn)) else first
+        click_boxes = _click_boxes(boxing, clicked, boxer, fitter, settings)
+        examples = drawn + flipped + _from_clicks(click_boxes, clicked, all_folds) + partial
+        fitted = fitter.fit(examples)
 
-    nop, partial = None, [e for e in questioned if e.image not in clicked]
+    out_of_fold, nop = fitted.model, None
+    if is_scarce(len(drawn) + len(clicked)):
+        del fitted
+        fitted, partial = fitter.fit(_unfolded(examples)), _unfolded(partial)
     if partial and settings.nop != "off":
-        nop = Nop(
-            first, settings, _epsilon(first_out_of_fold, drawn if folds else [], store, settings)
-        )
-        partial = [
-            replace(e, negatives=nop.test(first.feature_map(store, e.image))) if e.objects else e
-            for e in track(partial, "Finding negatives")
-        ]
-
-    examples = drawn + flipped + from_clicks + partial
-    final, out_of_fold = fit_both(examples, len(drawn) + len(clicked))
-    return Trained(
-        final, out_of_fold, first_out_of_fold, folds, are_apart, related, boxer, click_boxes, nop
-    )
+        nop = Nop(first, settings, _epsilon(first, drawn if folds else [], store, settings))
+    final = fitted.unfolded(_background(partial, nop, fitted.model, fitter) if nop else ())
+    return Trained(final, out_of_fold, first, folds, are_apart, related, boxer, click_boxes, nop)
 
 
 def _folds(
@@ -181,6 +164,37 @@ def _by_hand(examples: list[Example], known: Mapping[int, ImageLabels]) -> list[
 
 def _unfolded(examples: list[Example]) -> list[Example]:
     return [replace(example, fold=NO_FOLD) for example in examples]
+
+
+def _from_clicks(
+    click_boxes: Mapping[int, tuple[Box, ...]],
+    clicked: Mapping[int, ImageLabels],
+    folds: Mapping[int, int],
+) -> list[Example]:
+    """The clicked images on which every click has a box."""
+    return [
+        Example(
+            image,
+            Provenance.CLICK,
+            boxes,
+            tuple(clicked[image].denied),
+            fold=folds.get(image, NO_FOLD),
+            unknown=clicked[image].unknown,
+        )
+        for image, boxes in click_boxes.items()
+        if len(boxes) == len(clicked[image].clicks or ())
+    ]
+
+
+def _background(partial: list[Example], nop: Nop, model: Model, fitter: Fitter) -> list[Rows]:
+    """What NOP finds on the partly labelled images, as rows for this model's second stage."""
+    generator, rows = torch.Generator().manual_seed(fitter.seed), []
+    for example in fitter.track([each for each in partial if each.objects], "Finding negatives"):
+        features = fitter.store.get(example.image, fitter.feature_config)
+        test = nop.test(nop.model.feature_map_of(features))
+        feature_map = model.feature_map_of(features, example.fold)
+        rows.append(regions.sample_background(feature_map, example, test, generator))
+    return rows
 
 
 def _click_boxes(

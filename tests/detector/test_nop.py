@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 import torch
 
@@ -45,16 +43,16 @@ def test_epsilon_stays_under_the_score_of_an_object_that_the_model_missed(missed
     assert nop.calibrate([(scored, xyxy[:1])], tau=0.3) == pytest.approx(expected)
 
 
-def test_a_partly_labelled_image_takes_its_background_from_nop_and_ignores_the_rest():
+def test_a_partly_labelled_image_may_have_background_beside_its_objects_and_ignores_the_rest():
     confirmed = Box((0.3, 0, 0.7, 1), 1)
     proposals = spans(
         (0.3, 0.65), (0.3, 0.5), (0.6, 1), (0, 0.4), (0.8, 1)
     )  # 7/8, 1/2, 1/7, 1/7, 0
-    negatives = partial(nop.inverse_set, b=spans((0, 0.35)), tau=0.3)
-    example = Example(1, Provenance.CONFIRMED, (confirmed,), negatives=negatives)
-    targets, usable = regions.assign(proposals, example)
-    assert usable.tolist() == [True, False, True, False, False]
-    assert targets[usable, regions.FIT].tolist() == [1, 0]
+    targets, usable = regions.assign(proposals, Example(1, Provenance.CONFIRMED, (confirmed,)))
+    assert usable.tolist() == [True, False, False, False, False]
+    assert targets[[0, 2], regions.FIT].tolist() == [1, 0]
+    is_beside = regions.is_beside(proposals, spans((0.3, 0.7)))
+    assert is_beside.tolist() == [False, False, True, True, False]
     assert regions.assign(proposals, Example(1, Provenance.DRAWN, (confirmed,)))[1].all()
 
 

@@ -1,7 +1,7 @@
 """An ensemble of small networks, each trained without one fold of the boxed images.
 
-One training gives both the cross-validation (ask the member that never saw the image) and the
-final model (average the members).
+One training gives a cross-validation: each image goes to the member that never saw it. For any
+other image, the members are averaged.
 """
 
 import math
@@ -82,6 +82,8 @@ def fit(
     folds = torch.cat([torch.full((len(rows.inputs),), rows.fold) for rows in images])
     visible = (folds != torch.arange(FOLDS)[:, None]).to(inputs.device)  # (members, rows)
 
+    for parameter in ensemble.parameters():
+        nn.init.zeros_(parameter)
     for layer in (ensemble.first, ensemble.second):
         noise = torch.randn(layer.weight.shape, generator=generator)
         layer.weight.data = noise * 0.5 / math.sqrt(noise.shape[1])

@@ -1,6 +1,5 @@
 """One image's answers, in the form that the heads learn from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -20,8 +19,6 @@ class Example:
     denied: tuple[Box, ...] = ()
     fold: int = NO_FOLD
     flip: Flip = Flip.NONE  # of the image; the boxes are flipped already
-    # On a partly labelled image: which of these proposals are surely background? (NOP)
-    negatives: Callable[[Tensor], Tensor] | None = None
     unknown: tuple[int, ...] = ()  # classes that nobody looked for in this image
 
     @property

@@ -4,7 +4,7 @@ A class's score is P(fits an object) x P(class | object). The first factor pools
 all classes, and the product lets a "no" deny one class without making the box background.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -35,7 +35,7 @@ CUTS = (-0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25)  # 4 x 4 cells inside a box, and
 LAYOUT_INPUTS = 9 * BRIEF + 36 + 36 + 7 + 3
 NEGATIVE_OVERLAP = (0.1, 0.4)  # with a confirmed box, for a NOP box to be trained as background
 GOOD_IOU = 0.8  # the fit's target rises from 0 at the top of NEGATIVE_OVERLAP to 1 here
-JITTERS = 12
+JITTERS, JITTER_WEIGHT = 12, 0.5  # copies of each object, and their weight against a proposal
 DELTA_SCALE = 0.2
 
 # Columns of a training target.
@@ -70,7 +70,7 @@ class Head(nn.Module):
                 1, rows.targets[asked, LABEL, None].long()
             )
             rows.targets[asked, DENIED] = right[:, 0].clamp(min=1e-3)
-        ensemble.fit(self.ensemble, images, _loss, generator)
+        ensemble.fit(self.ensemble, images, loss, generator)
 
     def _fit_classifier(
         self, images: Sequence[RegionRows], objects: int, generator: torch.Generator
@@ -150,7 +150,7 @@ def sample(
         inside = pool(feature_map.class_table, xyxy, (0.0, 1.0))[:, 0, 0]
         usable &= (targets[:, FIT] > 0) | ~example.may_be_unlabelled(inside)
     weights = torch.where(targets[:, FIT] > 0, rarity[targets[:, LABEL].long()], 1.0) * usable
-    weights[len(proposed) :] *= 0.5
+    weights[len(proposed) :] *= JITTER_WEIGHT
     chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
     kept = torch.rand(len(chance), generator=generator).to(chance) < chance
 
@@ -170,11 +170,33 @@ def sample(
     )
 
 
+def sample_background(
+    feature_map: FeatureMap,
+    example: Example,
+    is_background: Callable[[Tensor], Tensor],
+    generator: torch.Generator,
+) -> Rows:
+    """For a partly labelled image: the boxes beside its objects that NOP calls background."""
+    objects, proposed = xyxy_of(example.objects), feature_map.features.xyxy
+    xyxy = torch.cat([proposed, jitter(objects, JITTERS, generator)])
+    weights = torch.ones_like(xyxy[:, 0])
+    weights[len(proposed) :] = JITTER_WEIGHT
+    kept = is_beside(xyxy, objects) & is_background(xyxy)
+    targets, _ = assign(xyxy[kept], example)
+    return Rows(describe(feature_map, xyxy[kept]), targets, weights[kept], example.fold)
+
+
+def is_beside(xyxy: Tensor, objects: Tensor) -> Tensor:
+    """(N,) whether a box overlaps an object, but too little to fit it."""
+    (low, high), (overlap, _) = NEGATIVE_OVERLAP, best_of(box_iou(xyxy, objects))
+    return (overlap >= low) & (overlap <= high)
+
+
 def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
     """Each box's targets (N, 8), and whether it may be trained on at all (N,)."""
     objects = xyxy_of(example.objects)
     overlap, owner = best_of(box_iou(xyxy, objects))
-    low, high = NEGATIVE_OVERLAP
+    _, high = NEGATIVE_OVERLAP
     targets = xyxy.new_zeros(len(xyxy), 8)
     targets[:, FIT] = ((overlap - high) / (GOOD_IOU - high)).clamp(0, 1)
     targets[:, LABEL] = UNKNOWN
@@ -190,12 +212,10 @@ def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
         # A box centred on a click may be the right one, even where the click's own box differs.
         offsets = (centres(xyxy)[:, None] - centres(objects)) / sizes(xyxy)[:, None]
         usable |= ~(offsets.abs() < 0.1).all(-1).any(-1)
-    elif example.negatives:
-        usable |= example.negatives(xyxy) & (overlap >= low) & (overlap <= high)
     return targets, usable
 
 
-def _loss(outputs: Tensor, targets: Tensor) -> Tensor:
+def loss(outputs: Tensor, targets: Tensor) -> Tensor:
     fit = functional.binary_cross_entropy_with_logits(
         outputs[..., 0], targets[:, FIT].expand(len(outputs), -1), reduction="none"
     )
