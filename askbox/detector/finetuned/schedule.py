@@ -9,7 +9,7 @@ from askbox.detector.finetuned.checkpoint import Record
 
 MIN_OBJECTS = 40  # with fewer, its teacher is too poor
 GROWTH = 1.4  # while people label, a new spell starts once there are this many times the objects
-STEPS_PER_ROOT = 75  # the steps in all grow with the square root of the objects
+STEPS_PER_ROOT = 150  # the steps in all grow with the square root of the objects
 MIN_SPELL_SHARE = 0.3  # of those steps, so that the newest answers are learned too
 
 
