@@ -9,6 +9,7 @@ Features are cached in ASKBOX_HOME and computed before the clock starts.
 import argparse
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -59,20 +60,24 @@ def scratch_studio() -> Iterator[LocalStudio]:
 
 @contextmanager
 def backend() -> Iterator[str]:
-    """Yields its URL."""
+    """Yields its URL. On Linux, it prints the backend's peak memory at the end."""
     command = [*ASKBOX, "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             yield next(line.split()[4] for line in process.stdout if "listening" in line)
+            if (status := Path(f"/proc/{process.pid}/status")).exists():
+                (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", status.read_text())
+                print(f"The backend's peak memory: {int(kilobytes) * 1024 / 1e9:.1f} GB")
         finally:
             process.terminate()
 
 
 def compute_features(project: Project, networks: Networks) -> None:
-    store = feature_store(project, networks)
+    """Those that the latest model needs, or else those that any model does."""
+    store, model = feature_store(project, networks), latest_model(project, networks)
     for image in track(list(project.tasks.urls), "Computing features"):
-        store.get(image, FeatureConfig())
+        store.get(image, model.feature_config if model else FeatureConfig())
 
 
 def wait_for_round(project: Project, number: int) -> None:
@@ -129,7 +134,7 @@ def run(dataset: Path, hours: float, settings: list[str], served: Path) -> dict[
     model, test = latest_model(project, pretrained), Split.load(dataset / "test.json")
     assert model
     store = FeatureStore(feature_folder(), pretrained, test)
-    found = {image: model.detect(model.feature_map(store, image)).guesses() for image in test.files}
+    found = {image: model.detect_fused(store, image).guesses() for image in test.files}
     return {
         "human_hours": round(project.loop_state().seconds / 3600, 3),
         "answers": Counter(answer.kind.value for answer in answers),

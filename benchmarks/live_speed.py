@@ -29,6 +29,7 @@ from askbox.ml_backend.service.publish import LAST
 from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.registration import our_backend
 from askbox.ml_backend.service.rounds import train_now
+from askbox.ml_backend.service.status import status_of
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.process import LocalStudio
 from askbox.questions.boxes import SMART_POINT
@@ -40,6 +41,7 @@ from benchmarks.live_loop import backend, compute_features, scratch_studio
 from benchmarks.speed import boxed, faster_rcnn, part_of, timed
 
 BOXED, STEPS = 320, 20
+IDLE = "Waiting for answers"
 PEOPLE, TEAM = 20, 5
 LARGE, ANSWERED, CHANGED = 20_000, 2000, 50
 COLD, COLD_PICTURES, COLD_MINUTES = 30_000, 1000, 8
@@ -68,6 +70,7 @@ def project_of(local: LocalStudio, pool: Split, count: int, answered: int) -> Pr
 def prepared(local: LocalStudio, pool: Split) -> tuple[Project, Networks]:
     project, networks = project_of(local, pool, 1600, BOXED), Networks.of(Environment.load())
     connect(project, None)
+    train_now(project, networks, silently)  # which chooses the features, and mirrors the images
     compute_features(project, networks)
     return project, networks
 
@@ -95,7 +98,10 @@ def one_round(local: LocalStudio, pool: Split) -> None:
 
 
 def latency(project: Project) -> None:
-    """Each annotator submits every two seconds, which makes Label Studio send these three calls."""
+    """Each annotator submits every two seconds, which makes Label Studio send these three calls.
+
+    The round interrupts fine-tuning, if the project has any, so the memory is that of both.
+    """
     setup = {"project": f"{project.id}.0", "schema": project.fields["label_config"]}
     calls = [("GET", "/health", None), ("POST", "/setup", setup), ("POST", "/webhook", {})]
 
@@ -114,6 +120,8 @@ def latency(project: Project) -> None:
     with backend() as url, ThreadPoolExecutor(PEOPLE) as people:
         connect(project, url)
         time.sleep(10)
+        while (activity := status_of(project).activity or "") != IDLE and "step" not in activity:
+            time.sleep(1)
         backend_id = our_backend(project.studio, project.work["id"])["id"]
         before, done = len(project.ledger.rounds()), threading.Event()
         project.studio.call("POST", f"ml/{backend_id}/train", {})
