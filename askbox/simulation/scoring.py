@@ -82,7 +82,7 @@ def coco_results(found: Mapping[int, Sequence[Box]], split: Split) -> list[dict[
                 {
                     "image_id": image,
                     "category_id": split.category_ids[box.label or 0],
-                    "bbox": [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)],
+                    "bbox": [x0, y0, x1 - x0, y1 - y0],  # rounding could change a match
                     "score": box.score,
                 }
             )
