@@ -91,10 +91,12 @@ def test_an_image_is_background_only_where_people_looked_for_every_class():
 def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weight):
     random = np.random.default_rng(seed)
     quick, finetuned = (
-        found(*(((*low, *low + 0.4), [random.uniform(0.2, 1), 0]) for low in lows))
+        found(*(((*low, *low + 0.4), random.uniform(0.2, 0.5, 2)) for low in lows))
         for lows in (random.uniform(0, 0.3, (count, 2)) for count in (first, second))
     )
-    merged = fusion.fused(quick, finetuned, weight)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fusion, "CLASS_POWER", 1)  # which has a test of its own
+        merged = fusion.fused(quick, finetuned, weight)
     expected = (1 - weight) * quick.scores.sum(0) + weight * finetuned.scores.sum(0)
     assert merged.scores.sum(0) == pytest.approx(expected, abs=1e-4)
     assert max(first, second) <= len(merged) <= first + second
