@@ -29,7 +29,7 @@ from askbox.ml_backend.service.publish import LAST
 from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.registration import our_backend
 from askbox.ml_backend.service.rounds import train_now
-from askbox.ml_backend.service.status import status_of
+from askbox.ml_backend.service.status import IDLE, status_of
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.process import LocalStudio
 from askbox.questions.boxes import SMART_POINT
@@ -41,7 +41,6 @@ from benchmarks.live_loop import backend, compute_features, scratch_studio
 from benchmarks.speed import boxed, faster_rcnn, part_of, timed
 
 BOXED, STEPS = 320, 20
-IDLE = "Waiting for answers"
 PEOPLE, TEAM = 20, 5
 LARGE, ANSWERED, CHANGED = 20_000, 2000, 50
 COLD, COLD_PICTURES, COLD_MINUTES = 30_000, 1000, 8

@@ -21,7 +21,7 @@ from askbox.ml_backend.service.queue import Queue
 from askbox.ml_backend.service.rounds import train_and_publish
 from askbox.ml_backend.service.searching import queue_findings, search_pool
 from askbox.ml_backend.service.settings import adopt_extra_params
-from askbox.ml_backend.service.status import report_activity
+from askbox.ml_backend.service.status import IDLE, report_activity
 from askbox.ml_backend.service.testset.scorer import Scorer
 from askbox.ml_backend.service.thumbnails import draw_thumbnails
 from askbox.ml_backend.service.work_project import follow_fields
@@ -89,7 +89,7 @@ class ProjectReconciler:
                 self._train()
         is_scoring = not self.stopping.is_set() and self.test_scorer.step(self._track)
         activity = None if self.stopping.is_set() else self._work_between_rounds()
-        report_activity(project, activity or "Waiting for answers")
+        report_activity(project, activity or IDLE)
         return activity is not None or is_copying or is_scoring
 
     def _work_between_rounds(self) -> str | None:

@@ -19,6 +19,7 @@ from askbox.ml_backend.service.settings import adopt_extra_params
 from askbox.ml_backend.service.suggestions import SUGGESTED
 from askbox.ml_backend.service.testset.report import TestStatus, read_report
 
+IDLE = "Waiting for answers"  # the activity of a backend that has nothing to do
 HEARTBEAT_SECONDS = 180  # without a sign of life for this long, no backend is running
 
 NOT_MEASURED = (
