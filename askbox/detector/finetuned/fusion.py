@@ -36,7 +36,11 @@ def fuse(quick: Found, finetuned: Found, weight: float) -> Found:
     merged = (own * xyxy + pairs @ (other * other_xyxy)) / (own + pairs @ other)
     is_single = pairs.sum(0) == 0
     xyxy = torch.cat([merged, other_xyxy[is_single]])
-    scores = torch.cat([scores + pairs @ other_scores, other_scores[is_single]])
+    return _ranked(xyxy, torch.cat([scores + pairs @ other_scores, other_scores[is_single]]))
+
+
+def _ranked(xyxy: Tensor, scores: Tensor) -> Found:
+    """With the final scores, the best first."""
     objectness = scores.sum(1, keepdim=True)
     scores = (objectness ** (1 - CLASS_POWER) * scores**CLASS_POWER).clamp(max=1)
     order = scores.amax(1).sort(descending=True, stable=True).indices
@@ -50,7 +54,7 @@ def fused(quick: Detections, finetuned: Detections, weight: float) -> Detections
         xyxy, scores = fuse(both[0], both[1], weight)
     else:
         xyxy, scores = both[not len(quick)]
-        scores = scores * (1 - weight if len(quick) else weight)
+        xyxy, scores = _ranked(xyxy, scores * (1 - weight if len(quick) else weight))
     kept = scores.amax(1) >= MIN_SCORE
     return as_detections((xyxy[kept], scores[kept]))
 
