@@ -1,7 +1,7 @@
 """The statistics that cross-validation over the boxed images gives."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +24,13 @@ class Predrawing:
     shown: float  # boxes per image at that score
     accepted: float  # how many of those are right
     relabelled: float = 0  # how many fit an object of another class
+    left_out: frozenset[int] = frozenset()  # classes whose boxes are not shown
+
+    def without(self, labels: Iterable[int], share_left: float) -> "Predrawing":
+        """Leaves these classes out. The others hold `share_left` of the objects."""
+        boxes = (share_left * each for each in (self.shown, self.accepted, self.relabelled))
+        shown, accepted, relabelled = boxes
+        return Predrawing(self.min_score, shown, accepted, relabelled, frozenset(labels))
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ def with_examples(instructions: str | None) -> str:
         f'<div class="askbox-examples">{pictures}</div>'
         "<p><b>Boxes and clicks</b> cover every object in the image. Click the middle of where "
         "its box would be. If there is no object, just submit.</p>"
+        "<p><b>If some boxes are already there</b>, add the others. The model often leaves whole "
+        "classes for you to draw, since it learns more from your boxes.</p>"
         "<p><b>In a grid</b>, click the wrong pictures. Point at a picture's + to enlarge it, and "
         "click its ? if you cannot tell.</p>"
         "<p><b>To see class names on the boxes</b>, open the settings under the image and turn on "

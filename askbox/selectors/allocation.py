@@ -53,9 +53,15 @@ class TaskAllocation:
         return max(ROUNDS_QUEUED * self.images_per_round, MIN_QUEUED_IMAGES)
 
     def gain_per_second(self, kind: Kind) -> float:
-        is_made = kind is Kind.CLICKS
-        shares = usefulness(self.stats.click_iou, self.counts.examples) if is_made else 1
-        return self.counts.image_worth(shares) / self.image_seconds(kind)
+        """An object that the model finds by itself teaches little, unless it is drawn anew."""
+        stats, counts = self.stats, self.counts
+        found = stats.predrawing.accepted / stats.objects_per_image if stats.predrawing else 0
+        shares = 1 - found * (1 - counts.accepted_worth)
+        if kind is Kind.CLICKS:
+            shares *= usefulness(stats.click_iou, counts.examples)
+        else:
+            shares[list(self.predrawing.left_out) if self.predrawing else slice(None)] = 1
+        return counts.image_worth(shares) / self.image_seconds(kind)
 
     @property
     def checking_seconds(self) -> float:

@@ -37,8 +37,8 @@ class RankedImages:
 
     def _task(self, context: SelectionContext, image: int, is_soon: bool) -> Ask:
         kind, predrawing = context.allocation.image_kind, context.allocation.predrawing
-        if kind is not Kind.BOXES or predrawing is None:
+        if kind is not Kind.BOXES or not (predrawing and predrawing.shown):
             return Ask(kind, image)
         found = context.model.detect(image) if is_soon else context.observed.found[image]
-        shown = context.model.calibrated(found.confident(predrawing.min_score))
-        return Ask(kind, image, distinct(shown))
+        likely = distinct(context.model.calibrated(found.confident(predrawing.min_score)))
+        return Ask(kind, image, tuple(b for b in likely if b.label not in predrawing.left_out))

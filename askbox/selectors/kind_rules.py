@@ -26,7 +26,13 @@ class MostGain:
         return max(Kind.BOXES, Kind.CLICKS, key=allocation.gain_per_second)
 
     def reason(self, allocation: TaskAllocation) -> str:
-        return _comparison(allocation, "teach more per second", allocation.image_seconds)
+        reason = _comparison(allocation, "teach more per second", allocation.image_seconds)
+        left_out = len(allocation.predrawing.left_out) if allocation.predrawing else 0
+        if left_out and allocation.image_kind is Kind.BOXES:
+            classes = len(allocation.counts.examples)
+            which = f"{left_out} of the {classes} classes" if left_out < classes else "any class"
+            reason += f" Boxes are not pre-drawn for {which}, since drawn ones teach tighter edges."
+        return reason
 
 
 class SoonestFinished:

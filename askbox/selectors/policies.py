@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from askbox.core.answers import Ask, Kind
+from askbox.core.boxes import Floats
 from askbox.core.progress import Track
 from askbox.core.settings import PolicyName, Settings
 from askbox.detector.learner import TrainedModel
@@ -24,6 +25,7 @@ from askbox.selectors.observation import (
     queue_sample,
     ranking_sample,
 )
+from askbox.selectors.predrawing import never_predraw, predraw_to_save_time, predraw_to_teach_most
 from askbox.selectors.questions import (
     Cem,
     OnlyQuestions,
@@ -46,20 +48,12 @@ BOXES, CLICKS = Always(Kind.BOXES), Always(Kind.CLICKS)
 SWITCHED = Always(Kind.BOXES, "Boxes, because the hard switch has fired.")
 
 
-def never_predraw(stats: ValidationStats) -> Predrawing | None:
-    return None
-
-
-def predraw_where_it_helps(stats: ValidationStats) -> Predrawing | None:
-    return stats.predrawing
-
-
 @dataclass(frozen=True)
 class Policy:
     ranker: Ranker
     sources: tuple[TaskSource, ...]  # the parts of the queue, in order
     kind_rule: KindRule = BOXES
-    predraw: Callable[[ValidationStats], Predrawing | None] = never_predraw
+    predraw: Callable[[TaskAllocation], Predrawing | None] = never_predraw
     sampler: PoolSampler = ranking_sample
     hard_switch: HardSwitch | None = None
 
@@ -71,16 +65,19 @@ class Policy:
         """The rises in validation mAP that the hard switch compares; none without that switch."""
         return self.hard_switch.gains(state, stats) if self.hard_switch else []
 
-    def allocate(self, state: LoopState, stats: ValidationStats) -> TaskAllocation:
-        return TaskAllocation(
+    def allocate(
+        self, state: LoopState, stats: ValidationStats, reliance: Floats
+    ) -> TaskAllocation:
+        allocation = TaskAllocation(
             state.settings,
             stats,
-            ClassCounts.of(state.labels, state.answers, len(state.classes)),
+            ClassCounts.of(state.labels, state.answers, reliance),
             state.round_seconds,
             state.costs,
             SWITCHED if self.hard_switch and state.settings.hard_switch else self.kind_rule,
-            self.predraw(stats),
+            predrawing=None,
         )
+        return replace(allocation, predrawing=self.predraw(allocation))
 
     def context(
         self,
@@ -90,7 +87,7 @@ class Policy:
         compute_at_most: int,
         track: Track,
     ) -> SelectionContext:
-        allocation = self.allocate(state, stats)
+        allocation = self.allocate(state, stats, model.reliance)
         order, size = self.sampler(state, allocation)
         observed = Observation(state, model, order, size, compute_at_most, track)
         return SelectionContext(state, model, allocation, observed, self.ranker, track)
@@ -119,16 +116,16 @@ _AUTO = Policy(
         RankedImages(),
     ),
     MostGain(),
-    predraw_where_it_helps,
+    predraw_to_teach_most,
     hard_switch=HardSwitch(standard_errors=NOISE),
 )
 POLICIES: dict[PolicyName, Policy] = {
     "auto": _AUTO,
     "boxes": Policy(RandomOrder(), (RandomImages(),), sampler=queue_sample),
     "correct": Policy(
-        RandomOrder(), (RankedImages(),), predraw=predraw_where_it_helps, sampler=queue_sample
+        RandomOrder(), (RankedImages(),), predraw=predraw_to_save_time, sampler=queue_sample
     ),
-    "ranked-correct": Policy(_AUTO.ranker, (RankedImages(),), predraw=predraw_where_it_helps),
+    "ranked-correct": Policy(_AUTO.ranker, (RankedImages(),), predraw=predraw_to_save_time),
     "entropy": _ENTROPY,
     "margin": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(margin))),
     "least-confident": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(least_confident))),
@@ -143,6 +140,7 @@ FINISHING = replace(
     ranker=_ENTROPY.ranker,
     sources=(Corrections((NewClasses(),)), SecondLooks(), Finishing(RankedImages())),
     kind_rule=SoonestFinished(),
+    predraw=predraw_to_save_time,
 )
 
 

@@ -24,7 +24,8 @@ def with_warm_start(context: SelectionContext) -> SelectionContext:
     if measured := _predrawing(state, own.stats.objects_per_image):
         min_score = own.predrawing.min_score if own.predrawing else LIKELY  # for other images
         warm = replace(own, predrawing=replace(measured, min_score=min_score))
-        is_quicker = warm.image_seconds(Kind.BOXES) < own.image_seconds(Kind.BOXES)
+        quickest = replace(own, predrawing=own.stats.predrawing)
+        is_quicker = warm.image_seconds(Kind.BOXES) < quickest.image_seconds(Kind.BOXES)
         if not (is_quicker and warm.image_kind is Kind.BOXES):
             return context
         own = warm

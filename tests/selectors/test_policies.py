@@ -27,7 +27,7 @@ STATS = ValidationStats(3, 2, Predrawing(0.5, shown=3, accepted=2), click_iou=0.
 BOX = Box((0.1, 0.1, 0.5, 0.5), 0)
 
 
-def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **settings):
+def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), reliance=0, **settings):
     """With made-up detections in place of a model."""
     random = np.random.default_rng(seed)
     found = {}
@@ -49,8 +49,13 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), **set
     state, policy = LoopState(["a"] * classes, range(images), [], settings), policy_for(settings)
     # The first class is common, and the others are rare.
     examples, per_image = np.array([[200, 2, 2], [2.8, 0.1, 0.1]])[:, :classes]
-    counts = ClassCounts(np.full(classes, 9), examples, per_image, np.full(classes, 0.5))
-    allocation = replace(policy.allocate(state, replace(STATS, **dict(measured))), counts=counts)
+    stats = replace(STATS, **dict(measured))
+    allocation = policy.allocate(state, stats, np.full(classes, reliance))
+    counts = replace(
+        allocation.counts, drawn=np.full(classes, 9), examples=examples, per_image=per_image
+    )
+    allocation = replace(allocation, counts=counts)
+    allocation = replace(allocation, predrawing=policy.predraw(allocation))
     model = SimpleNamespace(
         labels={},
         click_boxes={},
@@ -174,7 +179,7 @@ def test_each_object_is_counted_once():
         Answer(Kind.YES_NO, 3, denied=(other,)),
         Answer(Kind.YES_NO, 4, denied=(other,)),
     ]
-    counts = ClassCounts.of(merge_answers(answers), answers, classes=2)
+    counts = ClassCounts.of(merge_answers(answers), answers, reliance=np.zeros(2))
     assert (counts.drawn.tolist(), counts.examples.tolist()) == ([2, 0], [2, 1.25])
     assert counts.yes_rate.tolist() == [2 / 3, 2 / 5]
 

@@ -8,7 +8,8 @@ import pytest
 from askbox.core.answers import Answer, Ask, Box, Kind, Purpose
 from askbox.core.settings import PolicyName, Settings
 from askbox.evaluation.stats import Predrawing
-from askbox.selectors.policies import POLICIES, never_predraw
+from askbox.selectors.policies import POLICIES
+from askbox.selectors.predrawing import never_predraw
 from askbox.selectors.state import LoopState
 from askbox.selectors.warm_start import predrawn, with_warm_start
 from tests.selectors.test_policies import context, queue, with_state
@@ -39,6 +40,15 @@ def test_the_boxes_that_save_more_time_are_predrawn(offered, own_accepted, answe
     warm = plan(offered, own_accepted, answers=answers)
     assert {ask.boxes == offered for ask in predrawn(warm, queue(warm))} == {leads}
     assert ("warm start" in warm.allocation.reason) == leads
+
+
+def test_it_does_not_lead_merely_because_auto_has_people_draw_anew():
+    own = {"predrawing": Predrawing(0.5, shown=3, accepted=2.8)}
+    made = context(classes=1, reliance=1, profile="fast", measured=own)
+    assert made.allocation.predrawing.left_out == {0}
+    warm_boxes = dict.fromkeys(range(110), TRUTH[:2])
+    warm = with_warm_start(with_state(made, answers=BOXED, warm_boxes=warm_boxes))
+    assert "warm start" not in warm.allocation.reason
 
 
 def test_its_images_come_first_and_other_tasks_keep_their_places():
