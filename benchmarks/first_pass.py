@@ -2,7 +2,8 @@
 
     python -m benchmarks.first_pass DATASET
 
-Both run in this checkout's code, image by image in turn. The set's first boxes choose the zoom.
+Both run in this checkout's code, image by image in turn; the second with PyTorch's own attention,
+as in 0.2.0. The set's first boxes choose the zoom.
 """
 
 import argparse
@@ -29,19 +30,21 @@ def main() -> None:
     store = FeatureStore(feature_folder(), Networks.of(Environment.load()), pool)
     known = {image: ImageLabels(tuple(pool.objects[image])) for image in shuffled(pool.files)}
     configs = [choose_feature_config(known, store, try_fine=fine) for fine in (True, False)]
+    networks = store.networks, Networks.of(Environment.load())
+    networks[1].encoder.network.set_attn_implementation("sdpa")
 
     pictures = [store.picture(image) for image in list(known)[:IMAGES]]
     seconds = np.zeros((len(pictures), len(configs)))
     for row, column in np.ndindex(seconds.shape):
         started = time.process_time()
-        compute_features(pictures[row], store.networks, configs[column])
+        compute_features(pictures[row], networks[column], configs[column])
         seconds[row, column] = time.process_time() - started
     ours, old = seconds[1:].mean(0)
     megapixels = np.mean([each.width * each.height for each in pictures[1:]]) / 1e6
     print(
         f"{ours:.2f} core-seconds an image, and {ours / megapixels:.1f} a megapixel: {configs[0]}"
     )
-    print(f"{old:.2f} without fine features, {old / ours:.1f} times as long: {configs[1]}")
+    print(f"{old:.2f} as in 0.2.0, {old / ours:.1f} times as long: {configs[1]}")
 
 
 if __name__ == "__main__":

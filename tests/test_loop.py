@@ -257,6 +257,16 @@ def test_a_model_of_an_older_format_still_opens(networks, tmp_path, version, rec
     assert (config, config.encoder_zoom) == (FeatureConfig(**recipe, fine=False), recipe["zoom"])
 
 
+def test_a_model_of_format_6_keeps_its_encoder_at_full_size(networks, tmp_path):
+    recipe = {"zoom": 2.0, "proposer": False, "textures": True, "fine": True}
+    saved = Model(["cat"], FeatureConfig(**recipe, context_zoom=0.6), channels=1216)
+    save_model(model_files(saved, [(1, "cat")], networks), tmp_path)
+    assert load_model(tmp_path)[0].feature_config.encoder_zoom == 0.6
+    card = json.loads((tmp_path / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps(card | {"format": 6, "recipe": recipe}))
+    assert load_model(tmp_path)[0].feature_config.encoder_zoom == 1
+
+
 def test_a_model_of_format_5_classifies_as_it_did_without_shapes(networks, tmp_path):
     saved = Model(["cat", "dog"], FeatureConfig(textures=True, fine=True), channels=1216)
     old = saved.region_head.classifier = Classifier(1218, 2)
@@ -272,7 +282,7 @@ def test_a_model_of_format_5_classifies_as_it_did_without_shapes(networks, tmp_p
 def test_small_objects_get_a_finer_grid(store):
     tiny = ImageLabels(drawn=(Box((0.5, 0.5, 0.525, 0.53), 0),))
     feature_config = choose_feature_config({1: tiny}, store)
-    assert feature_config == FeatureConfig(zoom=3, proposer=False, textures=True, fine=True)
+    assert feature_config == FeatureConfig(zoom=3, textures=True, fine=True, context_zoom=0.6)
     assert store.get(1, feature_config).patches.shape[:2] == (54, 72)
     assert (
         choose_feature_config({1: ImageLabels(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1

@@ -72,8 +72,8 @@ class Fitter:
 
     def fit(self, examples: Sequence[Example]) -> Fitted:
         generator = torch.Generator().manual_seed(self.seed)
-        model, centre = self._new_model(), self.projection.centre
-        model.patch_classifier.fit(((self._patches(e) - centre, e) for e in examples), generator)
+        model = self._new_model()
+        model.patch_classifier.fit(examples, self._centred_patches, generator)
         rarity = _rarity(examples, len(self.classes))
         limit = max(ROW_BUDGET // len(examples), 8)
 
@@ -106,8 +106,8 @@ class Fitter:
         model.edge_refiner = self.edge_refiner
         return model.to(device())
 
-    def _patches(self, example: Example) -> Tensor:
-        return self._features(example).patches
+    def _centred_patches(self, example: Example) -> Tensor:
+        return self._features(example).patches - self.projection.centre
 
     def _features(self, example: Example) -> Features:
         return self.store.get(example.image, self.feature_config, example.flip)

@@ -94,7 +94,7 @@ def signatures(
     """(images, D) as FeatureMap.signature gives them, but before there is a model."""
     found = []
     for image in images:
-        patches = store.get(image, config).patches.permute(2, 0, 1)[None]
+        patches = store.get(image, config).patches[None].permute(0, 3, 1, 2)  # quick to pool
         cells = functional.adaptive_avg_pool2d(patches, CELLS)[0].flatten(1).T
         found.append(((cells - projection.centre) @ projection.basis[:, :REDUCED]).flatten())
     return functional.normalize(torch.stack(found)).cpu().numpy()

@@ -1,6 +1,6 @@
 """The Learner that trains small heads on frozen features, in seconds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
-from askbox.detector.features.choice import choose_feature_config
+from askbox.detector.features.choice import SAMPLE_OBJECTS, choose_feature_config
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.heads import regions
@@ -27,6 +27,8 @@ from askbox.detector.training import Trained, train
 from askbox.detector.weak.click_boxer import ClickBoxer
 from askbox.detector.weak.sizes import SizePrior
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
+
+PLAIN = FeatureConfig()
 
 
 @dataclass(frozen=True)
@@ -150,23 +152,41 @@ class HeadLearner:
         expect_clicks: bool,
     ) -> TrainedHeads:
         store, unreadable = self.store, dict[int, str]()
-        boxed = [image for image, each in labels.items() if each.drawn]
-        boxed = _readable(boxed, store, FeatureConfig(), track, unreadable)
-        _require(boxed, unreadable)
-        config = _obtainable_config({i: labels[i] for i in boxed}, store, settings, track)
+        boxed = {image: each for image, each in labels.items() if each.drawn}
+        sample = _first_readable(boxed, store, track, unreadable)
+        _require(sample, unreadable)
+        config = _obtainable_config(sample, boxed, store, settings, track)
         labels = {i: labels[i] for i in _readable(labels, store, config, track, unreadable)}
         _require([image for image in boxed if image in labels], unreadable)
         parts = train(classes, labels, store, config, settings, track, expect_clicks)
         return TrainedHeads(parts, store, labels, unreadable)
 
 
+def _first_readable(
+    boxed: Mapping[int, ImageLabels], store: FeatureStore, track: Track, unreadable: dict[int, str]
+) -> dict[int, ImageLabels]:
+    """The images that choose the features. Only they need the plain ones."""
+    sample, objects = {}, 0
+    for image, labels in boxed.items():
+        if objects < SAMPLE_OBJECTS and _readable([image], store, PLAIN, track, unreadable):
+            sample[image] = labels
+            objects += len(labels.objects)
+    return sample
+
+
 def _obtainable_config(
-    boxed: Mapping[int, ImageLabels], store: FeatureStore, settings: Settings, track: Track
+    sample: Mapping[int, ImageLabels],
+    boxed: Collection[int],
+    store: FeatureStore,
+    settings: Settings,
+    track: Track,
 ) -> FeatureConfig:
     """The best features that most boxed images can have. Of lost images, some may be cached."""
     for try_fine in (True, False):
-        config = choose_feature_config(boxed, store, settings.proposer == "auto", try_fine)
-        if not config.textures or 2 * len(_readable(boxed, store, config, track, {})) > len(boxed):
+        config = choose_feature_config(sample, store, settings.proposer == "auto", try_fine)
+        lost: dict[int, str] = {}
+        readable = _readable(boxed, store, config, track, lost)
+        if not config.textures or len(readable) > sum(store.has(each, PLAIN) for each in lost):
             return config
     return replace(config, textures=False)
 
@@ -188,7 +208,7 @@ def _readable(
     return [image for image in images if image not in unreadable]
 
 
-def _require(boxed: list[int], unreadable: dict[int, str]) -> None:
+def _require(boxed: Collection[int], unreadable: dict[int, str]) -> None:
     if not boxed:
         cause = f" that can be read ({next(iter(unreadable.values()))})" if unreadable else ""
         raise AskboxError(f"Nothing to train on yet: there is no image with a drawn box{cause}.")

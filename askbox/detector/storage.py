@@ -23,9 +23,9 @@ from askbox.detector.heads.appearance import SHAPE_INPUTS
 from askbox.detector.model import Model
 from askbox.detector.shipping.card import MeasuredAccuracy, Score, is_shipped
 
-# In format 5, the classifier sees no shapes. Format 4 has no fine-tuned detector, 3 no fine
-# features either, and 2 no textures.
-MODEL_FORMAT, OLDEST_FORMAT = 6, 2
+# Format 6 has no context zoom, and in 5 the classifier sees no shapes. Format 4 has no fine-tuned
+# detector, 3 no fine features either, and 2 no textures.
+MODEL_FORMAT, OLDEST_FORMAT = 7, 2
 FIRST_WITH_DISPLAY_RANGE, FIRST_WITH_SHAPES = 4, 6  # formats
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 STORED_NAMES = {"patch_classifier": "painter", "ensemble": "committee"}  # of the model's parts

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import torch
 
@@ -80,11 +81,12 @@ def train(
             boxes,
             fold=folds.get(image, NO_FOLD),
             unknown=known[image].unknown,
+            by_hand=tuple(box not in known[image].confirmed for box in boxes),
         )
         for image, boxes in boxed.items()
     ]
     flipped = _flipped(drawn, fitter) if settings.mirror else []
-    fitter = fitter.with_edges_from(_by_hand(drawn + flipped, known))
+    fitter = fitter.with_edges_from(_by_hand(drawn + flipped))
     questioned = [
         Example(
             image,
@@ -156,9 +158,9 @@ def _flipped(drawn: list[Example], fitter: Fitter) -> list[Example]:
     return flipped
 
 
-def _by_hand(examples: list[Example], known: Mapping[int, ImageLabels]) -> list[Example]:
+def _by_hand(examples: list[Example]) -> list[Example]:
     """Without the accepted boxes, which would teach a model its own errors, unless all are so."""
-    kept = [replace(e, objects=tuple(map(e.flip.box, known[e.image].by_hand))) for e in examples]
+    kept = [replace(e, objects=tuple(compress(e.objects, e.by_hand)), by_hand=()) for e in examples]
     return kept if any(example.objects for example in kept) else examples
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
-from askbox.core.boxes import Floats, corners, iou, shortlist
+from askbox.core.boxes import Detections, Floats, corners, iou, shortlist
 from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels, click_of
 from askbox.core.sampling import shuffled
+from askbox.detector.learner import TrainedModel
 from askbox.questions.pricing import within
 from askbox.selectors.context import SelectionContext
 from askbox.selectors.observation import asked_boxes
@@ -35,7 +36,7 @@ class SecondLooks:
         asks = [
             Ask(Kind.YES_NO, image, (box,), Purpose.SECOND_LOOK)
             for image in context.track(list(objects), "Checking the answers")
-            for box in model.calibrated(model.observe(image)[0].confident(0.3))
+            for box in model.calibrated(_found(model, image).confident(0.3))
             if box.score >= MISSED and _is_unexplained(box, objects[image], state.labels[image])
         ]
         if len(state.classes) > 1 and any(objects.values()):
@@ -47,6 +48,11 @@ class SecondLooks:
             if (iou(corners(ask.boxes), corners(asked.get(ask.image, ()))) < SAME_OBJECT_IOU).all()
         ]
         return sorted(within(asks, seconds, state.costs), key=run_of)
+
+
+def _found(model: TrainedModel, image: int) -> Detections:
+    """Out of fold where that can be, since a model learns a missed object as background."""
+    return model.detect_out_of_fold(image) if image in model.folds else model.observe(image)[0]
 
 
 def _seconds_to_spend(state: LoopState) -> float:

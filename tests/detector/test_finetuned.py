@@ -100,7 +100,7 @@ def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weigh
     expected = (1 - weight) * quick.scores.sum(0) + weight * finetuned.scores.sum(0)
     assert merged.scores.sum(0) == pytest.approx(expected, abs=1e-4)
     assert max(first, second) <= len(merged) <= first + second
-    assert not (first and second) or (np.diff(merged.scores.max(1)) <= 0).all()
+    assert (np.diff(merged.scores.max(1)) <= 0).all()
 
 
 def test_a_sure_object_of_doubtful_class_outranks_a_doubtful_object():
@@ -109,6 +109,13 @@ def test_a_sure_object_of_doubtful_class_outranks_a_doubtful_object():
     assert merged.xyxy == pytest.approx(both.xyxy)
     assert merged.scores[1, 1] == pytest.approx(0.25)
     assert merged.scores[0, 0] > merged.scores[0, 1] > merged.scores[1, 1]
+
+
+def test_scores_are_the_same_whether_the_other_model_finds_nothing_or_something_else():
+    doubtful, elsewhere = found((LEFT, (0.6, 0.3))), found((RIGHT, (0.1, 0)))
+    expected = fusion.fused(doubtful, elsewhere, 0.5).scores[0]
+    for pair in ((doubtful, found()), (found(), doubtful)):
+        assert fusion.fused(*pair, 0.5).scores[0] == pytest.approx(expected)
 
 
 def test_the_model_that_does_better_on_held_out_images_weighs_more():
@@ -164,6 +171,16 @@ def checkpoint(heads, shapes):
     """It has learned four of the six boxed images."""
     material = Material.of(project_of(shapes, range(1, 5)), {}, heads.model, heads.store)
     return Spell(material, None, 70).finish(silently)
+
+
+@pytest.mark.parametrize(("boxed", "crops"), [(1, 4), (6, 2), (36, 0)])
+def test_a_few_unlabelled_images_do_not_fill_half_of_each_batch(heads, shapes, boxed, crops):
+    material = Material.of(project_of(shapes, range(1, boxed + 1)), {}, heads.model, heads.store)
+    work = replace(material, unlabelled=[37, 38]).samplers(Pyramid(256, 1), turn=0)
+    with pytest.raises(StopIteration) as done:
+        while True:
+            next(work)
+    assert sum(not each.anywhere[0].is_complete for each in done.value.value) == crops
 
 
 def test_it_learns_and_resumes_from_its_file(checkpoint, heads, shapes):

@@ -1,8 +1,10 @@
-"""The last training of a round, which holds no image out and adds NOP's negatives."""
+"""What the heads learn from, and a round's last training, which holds no image out."""
 
+import pytest
 import torch
 
 from askbox.core.answers import Box, Provenance
+from askbox.detector.features.flips import flips_for
 from askbox.detector.features.store import FeatureConfig, Features
 from askbox.detector.fitting import Fitted
 from askbox.detector.heads import regions
@@ -43,3 +45,20 @@ def test_background_is_what_lies_beside_a_confirmed_box_and_passes_nops_test():
     rows = regions.sample_background(feature_map, example, passes, torch.Generator())
     assert torch.equal(rows.inputs, regions.describe(feature_map, proposed[:1]))
     assert rows.targets[:, regions.FIT].tolist() == [0]
+
+
+def test_the_sides_of_an_accepted_box_count_less_than_drawn_ones():
+    objects = Box((0, 0, 0.4, 1), 0), Box((0.6, 0, 1, 1), 0)
+    example = Example(1, Provenance.DRAWN, objects, by_hand=(True, False))
+    targets, _ = regions.assign(torch.tensor([box.xyxy for box in objects]), example)
+    drawn, accepted = targets[:, regions.BOX_WEIGHT].tolist()
+    assert drawn == 1 > accepted > 0
+
+
+@pytest.mark.parametrize(
+    ("images", "objects", "is_mirrored"), [(300, 13, False), (300, 2, True), (10, 400, True)]
+)
+def test_images_are_mirrored_until_both_they_and_their_objects_are_many(
+    images, objects, is_mirrored
+):
+    assert any(flips_for([objects] * images, has_proposer=False)) == is_mirrored

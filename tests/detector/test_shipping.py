@@ -76,10 +76,10 @@ def test_the_card_keeps_what_validation_measured(networks, tmp_path):
     assert Detector.load(tmp_path).thresholds == [LIKELY, 0.25]
 
 
-@given(LENGTHS, LENGTHS, st.sampled_from([1.0, 1.5, 2.0, 3.0]))
+@given(LENGTHS, LENGTHS, st.sampled_from([0.6, 1.0, 1.5, 2.0, 3.0]))
 def test_the_tiles_cover_a_map_of_the_size_that_cached_features_have(width, height, zoom):
     longest = max(width, height)
-    long_side = min(max(longest / 14, 24), 46) * zoom
+    long_side = max(min(max(longest / 14, 24), 46) * zoom, 24)
     expected = tuple(max(2, round(long_side * side / longest)) for side in (width, height))
     assert dinov2.Dinov2Encoder("").map_size((width, height), zoom) == expected
     for patches in expected:

@@ -13,7 +13,7 @@ from askbox.detector.tracing import is_tracing, scaled_size, stacked, unstacked
 
 ATTENTION = "askbox"  # the name under which transformers knows `attend`
 PATCH = 14  # pixels
-MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side, at zoom 1
+MIN_PATCHES, MAX_PATCHES = 24, 46  # along an image's long side; only a zoom above 1 gives more
 TILE_MARGIN = 3  # patches of context that a tile shares with its neighbours
 TEXTURE_SCALE = 0.42  # gives the middle layer about the spread of the last
 
@@ -37,7 +37,7 @@ class Dinov2Encoder:
         """Keeps about the image's own resolution, within limits, times the zoom."""
         longest = stacked(*size_wh).double().amax(0, keepdim=True)
         long_side = (longest / PATCH).clamp(min=MIN_PATCHES).clamp(max=MAX_PATCHES) * zoom
-        return scaled_size(size_wh, long_side, least=2)
+        return scaled_size(size_wh, long_side.clamp(min=MIN_PATCHES), least=2)
 
     @torch.no_grad()
     def encode(self, image: Picture, zoom: float) -> Tensor:

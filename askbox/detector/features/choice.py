@@ -16,6 +16,7 @@ ZOOMS = (1.0, 1.5, 2.0, 3.0)
 MIN_OBJECT_PATCHES = 1.5  # the side that three objects in four must reach
 # Fine features are cheap to zoom, so with them it aims for a longer side, up to this zoom.
 GOOD_OBJECT_PATCHES, GOOD_ZOOM = 2.5, 2.0
+CONTEXT_ZOOM = 0.6  # fine features show the details, so the encoder can read a smaller image
 MIN_OBJECTNESS = 0.1
 MAX_PROPOSER_MISSES = 0.5  # beyond this share, the pretrained proposer does not earn its compute
 PRIOR_BOXES = 5  # of the overall miss rate, added to each class's own
@@ -42,7 +43,8 @@ def choose_feature_config(
         return FeatureConfig(zoom, proposer=True)
     # What the proposer cannot find is seldom an everyday object, which the last layer knows best.
     good = next((z for z in ZOOMS if small * z >= GOOD_OBJECT_PATCHES), GOOD_ZOOM)
-    fine = FeatureConfig(max(zoom, min(good, GOOD_ZOOM)), textures=True, fine=True)
+    fine_zoom = max(zoom, min(good, GOOD_ZOOM))
+    fine = FeatureConfig(fine_zoom, textures=True, fine=True, context_zoom=CONTEXT_ZOOM)
     first = next(image for image, each in known.items() if each.drawn)
     if try_fine and (store.has(first, fine) or store.networks.fine_encoder.is_available):
         return fine

@@ -13,6 +13,7 @@ from askbox.core.answers import Box, Xyxy
 ALL_MIRRORS_FOR, ONE_MIRROR_FOR = 16, 64  # images
 MIRRORED_OBJECTS = 1400  # more images get one, up to this many objects, if no proposer helps
 PLENTY = 1000  # images; from here on the training sample rotates, and would need ever new copies
+AMPLE_IMAGES, AMPLE_OBJECTS = 128, 3000  # with both, copies would only crowd out real examples
 
 
 class Flip(IntFlag):
@@ -38,8 +39,11 @@ class Flip(IntFlag):
 def flips_for(objects: Sequence[int], has_proposer: bool) -> Iterator[tuple[Flip, ...]]:
     """The copies that each image gets, from the number of objects in each, oldest first."""
     needs_more = not has_proposer and len(objects) < PLENTY
+    is_ample = len(objects) >= AMPLE_IMAGES and sum(objects) >= AMPLE_OBJECTS
     for place, so_far in enumerate(accumulate(objects)):
-        if place < ALL_MIRRORS_FOR:
+        if is_ample:
+            yield ()
+        elif place < ALL_MIRRORS_FOR:
             yield Flip.ACROSS, Flip.DOWN, Flip.BOTH
         elif place < ONE_MIRROR_FOR or (needs_more and so_far <= MIRRORED_OBJECTS):
             yield (Flip.ACROSS,)

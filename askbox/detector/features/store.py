@@ -31,11 +31,12 @@ class FeatureConfig:
     zoom: float = 1.0
     proposer: bool = False
     textures: bool = False  # the encoder's middle layer, beside its last
-    fine: bool = False  # the fine encoder's features as well. Then only they are zoomed.
+    fine: bool = False  # the fine encoder's features as well. Then only they follow `zoom`.
+    context_zoom: float = 1.0  # the encoder's, beside fine features
 
     @property
     def encoder_zoom(self) -> float:
-        return 1.0 if self.fine else self.zoom
+        return self.context_zoom if self.fine else self.zoom
 
 
 @dataclass(frozen=True)

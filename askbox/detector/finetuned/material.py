@@ -25,6 +25,7 @@ MAX_PIXELS = 160e6  # of all the pictures that a spell holds, at four bytes each
 TAUGHT_SHARE = 0.4  # of those pixels, at least, is left for images that the teacher labels
 MAX_COMPLETE, MAX_PARTIAL, MAX_UNLABELLED = 1000, 200, 100  # images
 SIZED_IMAGES = 40  # whose objects set the pyramid
+BATCH = 8  # crops
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Material:
         return Pyramid.for_objects(np.concatenate(sizes), median(long_sides))
 
     def samplers(self, pyramid: Pyramid, turn: int) -> Generator[str, None, list[CropSampler]]:
-        """One for people's answers and, if there are other images, one for the teacher's.
+        """One for each crop of a batch. The teacher's images get their share, up to a half.
 
         It yields after each image. Where not all fit into memory, each `turn` takes other ones.
         """
@@ -101,9 +102,9 @@ class Material:
             targets = corrected(each, typical, *answers)
             taught.append(TrainingImage(pictures[image], targets, is_complete=False))
 
-        samplers = [CropSampler(answered + taught, pyramid, only_answered=True)]
-        if taught:
-            samplers.append(CropSampler(taught, pyramid, only_answered=False))
+        samplers = [CropSampler(answered + taught, pyramid, only_answered=True)] * BATCH
+        if crops := min(round(BATCH * len(taught) / len(answered + taught)), BATCH // 2):
+            samplers[:crops] = [CropSampler(taught, pyramid, only_answered=False)] * crops
         return samplers
 
     def _pictures(

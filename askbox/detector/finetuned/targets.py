@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from askbox.core.answers import Box
 from askbox.core.boxes import Detections, Floats, corners
 from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels
+from askbox.detector.heads.examples import MODEL_MADE
 
 MIN_CHANCE = 0.05  # of being an object; a fainter detection counts as background
 MIN_TYPICAL_SCORE = 0.4  # or a pool with few objects would have its best false alarms taught
-MODEL_MADE = 0.4  # the weight of a box's sides, unless a person drew them
 
 
 @dataclass(frozen=True)

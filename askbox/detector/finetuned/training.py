@@ -12,7 +12,6 @@ from askbox.detector.finetuned.crops import CropSampler, collate
 from askbox.detector.finetuned.loss import detection_loss
 from askbox.detector.finetuned.network import Network
 
-BATCH = 8
 LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 1.5e-3, 0.05, 30
 MAX_GRADIENT = 5.0
 AVERAGED_SHARE, MAX_AVERAGED = 0.12, 400  # of the steps so far, and in steps
@@ -33,9 +32,9 @@ class Trainer:
         )
 
     def step(self, samplers: Sequence[CropSampler], seed: int) -> float:
-        """Trains on one batch, with an equal share from each sampler. Returns its loss."""
+        """Trains on one batch, with a crop from each sampler. Returns its loss."""
         random, network = np.random.default_rng([seed, self.steps]), self.network
-        batch = collate([samplers[i % len(samplers)].crop(random) for i in range(BATCH)], device())
+        batch = collate([sampler.crop(random) for sampler in samplers], device())
         pixels = batch.pixels.contiguous(memory_format=torch.channels_last)
         with quick_precision():
             cells = network(pixels, batch.levels, batch.flips)

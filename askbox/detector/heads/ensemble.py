@@ -89,8 +89,9 @@ def fit(
         layer.weight.data = noise * 0.5 / math.sqrt(noise.shape[1])
     ensemble.to(inputs.device)
     ensemble.centre = inputs.mean(0)
-    ensemble.spread = inputs.std(0, correction=0) + 0.05
-    inputs.sub_(ensemble.centre).div_(ensemble.spread)
+    inputs -= ensemble.centre
+    ensemble.spread = inputs.square().mean(0).sqrt() + 0.05  # `std` takes three times as long
+    inputs /= ensemble.spread
 
     steps = min(max(EPOCHS * len(inputs) // BATCH, MIN_STEPS), MAX_STEPS)
     optimiser = torch.optim.AdamW(ensemble.parameters(), weight_decay=WEIGHT_DECAY, fused=True)

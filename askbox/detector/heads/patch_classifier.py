@@ -5,7 +5,7 @@ heads could. Both heads read its output.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from askbox.detector.heads.ensemble import FOLDS, NO_FOLD
 from askbox.detector.heads.examples import Example
 
 RIDGE = 0.3  # of the features' mean variance
-PATCHES_PER_IMAGE = 300
+PATCHES_PER_IMAGE, PATCH_BUDGET = 300, 40_000  # at most, and in all
 
 
 class PatchClassifier(nn.Module):
@@ -31,17 +31,24 @@ class PatchClassifier(nn.Module):
         """The weights (channels, classes) and the bias of the map that never saw this fold."""
         return self.weights[fold, :-1], self.weights[fold, -1]
 
-    def fit(self, images: Iterable[tuple[Tensor, Example]], generator: torch.Generator) -> None:
-        """Ridge regression, from each image's centred patches."""
+    def fit(
+        self,
+        examples: Sequence[Example],
+        patches_of: Callable[[Example], Tensor],
+        generator: torch.Generator,
+    ) -> None:
+        """Ridge regression, from each example's centred patches."""
+        limit = min(PATCHES_PER_IMAGE, PATCH_BUDGET / len(examples))
         _, inputs, classes = self.weights.shape
         moments: dict[tuple[int, ...], Tensor] = defaultdict(  # by the classes that are unknown
             lambda: self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
         )
-        for patches, example in images:
+        for example in examples:
+            patches = patches_of(example)
             targets = _coverage(patches, example, classes)
             inside = targets.amax(1)
             weights = inside + 0.3 * (1 - inside) * example.is_complete
-            chance = (weights * PATCHES_PER_IMAGE / weights.sum().clamp(min=1e-6)).clamp(max=1)
+            chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
             kept = torch.rand(len(chance), generator=generator).to(chance) < chance
             x = functional.pad(patches.flatten(0, 1)[kept], (0, 1), value=1)
             weighted = x * (weights[kept] / chance[kept])[:, None]

@@ -82,7 +82,7 @@ def sample(
         targets[:, 0] = torch.exp(-((distance / CENTRE_SPREAD) ** 2) / 2)
         targets[:, 1:3] = offsets[torch.arange(len(owner)), owner]
         targets[:, 3:5] = (size[owner] / TYPICAL_SIDE).log()
-        targets[:, 5] = central * example.box_weight
+        targets[:, 5] = central * example.box_weights[owner]
         # Each object gets the same weight, however many patches it covers.
         share = 12 / torch.bincount(owner[central], minlength=len(xyxy)).clamp(min=1)
         weights = torch.where(central, (share * rarity[labels_of(example.objects)])[owner], weights)

@@ -202,7 +202,7 @@ def assign(xyxy: Tensor, example: Example) -> tuple[Tensor, Tensor]:
     targets[:, LABEL] = UNKNOWN
     if example.objects:
         targets[:, LABEL] = torch.where(overlap > 0.5, labels_of(example.objects)[owner], UNKNOWN)
-        targets[:, BOX_WEIGHT] = (overlap > high) * example.box_weight
+        targets[:, BOX_WEIGHT] = (overlap > high) * example.box_weights[owner]
         targets[:, DELTAS] = to_deltas(xyxy, objects[owner]) / DELTA_SCALE
 
     usable = overlap > RIGHT_IOU

@@ -23,7 +23,7 @@ from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.studio.fetch import TaskImages
 from askbox.selectors.state import LoopState
 
-JOB_FORMAT = 4
+JOB_FORMAT = 5
 BINARY = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
