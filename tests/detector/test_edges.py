@@ -31,7 +31,7 @@ from askbox.detector.training import train
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
 from askbox.evaluation.metrics import accuracy
 
-FINE = FeatureConfig(textures=True, fine=True)
+FINE = FeatureConfig(textures=True, fine=True, context_zoom=0.6)
 BOXED, HELD_OUT = range(1, 7), range(37, 45)
 
 

@@ -90,8 +90,8 @@ def test_a_run_counts_its_computing(shapes, networks, home, tmp_path, brief_trai
     experiment = Experiment(tmp_path, pool, test, settings, 0, networks, home / "features")
     spent = [each.core_seconds for each in experiment.run("correct", 0, Budget(0.02), silently)]
     assert len(spent) > 1 and spent[0] > 0 and spent == sorted(set(spent))
-    paid = read_runs(tmp_path)[0].computed.paid["encoder at zoom 1"]
-    assert paid == set(map(str, pool.files))
+    paid = read_runs(tmp_path)[0].computed.paid
+    assert paid["encoder at zoom 1"] < paid["encoder at zoom 0.6"] == set(map(str, pool.files))
 
 
 def test_a_figure_comes_from_the_last_model_that_was_ready_in_time():
