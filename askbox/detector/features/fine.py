@@ -42,9 +42,8 @@ class Quantised:
 
 def pack(stages: list[Tensor]) -> Tensors:
     """A cache entry, from the stages that a FineEncoder gives."""
-    down, across, _ = stages[-1].shape
     by_patch = [
-        scale * each.view(down, cells, across, cells, -1).mean((1, 3))
+        scale * functional.avg_pool2d(each[None].permute(0, 3, 1, 2), cells)[0].permute(1, 2, 0)
         for scale, cells, each in zip(STAGE_SCALES, STAGE_CELLS, stages, strict=True)
     ]
     entry: Tensors = {}
