@@ -184,9 +184,11 @@ def _obtainable_config(
     """The best features that most boxed images can have. Of lost images, some may be cached."""
     for try_fine in (True, False):
         config = choose_feature_config(sample, store, settings.proposer == "auto", try_fine)
+        if not config.textures:
+            return config
         lost: dict[int, str] = {}
         readable = _readable(boxed, store, config, track, lost)
-        if not config.textures or len(readable) > sum(store.has(each, PLAIN) for each in lost):
+        if len(readable) > sum(store.has(each, PLAIN) for each in lost):
             return config
     return replace(config, textures=False)
 

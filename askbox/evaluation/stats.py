@@ -28,9 +28,13 @@ class Predrawing:
 
     def without(self, labels: Iterable[int], share_left: float) -> "Predrawing":
         """Leaves these classes out. The others hold `share_left` of the objects."""
-        boxes = (share_left * each for each in (self.shown, self.accepted, self.relabelled))
-        shown, accepted, relabelled = boxes
-        return Predrawing(self.min_score, shown, accepted, relabelled, frozenset(labels))
+        return Predrawing(
+            self.min_score,
+            share_left * self.shown,
+            share_left * self.accepted,
+            share_left * self.relabelled,
+            frozenset(labels),
+        )
 
 
 @dataclass(frozen=True)
