@@ -300,7 +300,7 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
     signatures = [model.feature_map(store, image).signature() for image in range(20)]
     assert [i for i in range(20) if signatures[i] @ signatures[1] >= NEAR_COPY] == [0, 1]
     before_training = folds.signatures(
-        list(range(6)), store, model.feature_config, model.projection
+        list(range(6)), store, model.feature_config, model.projection, silently
     )
     alike = dict.fromkeys(range(6), ImageLabels(tuple(shapes.objects[1])))
     clusters = folds.cluster(alike, before_training)

@@ -18,6 +18,7 @@ from askbox.detector.heads.edges import EdgeRefiner
 from askbox.detector.heads.ensemble import NO_FOLD, Rows
 from askbox.detector.heads.examples import Example
 from askbox.detector.model import Model
+from askbox.detector.parallel import sampled_in_parallel
 
 ROW_BUDGET = 60_000  # training rows for each head, however many images there are
 PROJECTION_IMAGES, PROJECTION_PATCHES = 32, 10_000  # in all
@@ -35,15 +36,15 @@ class Fitted:
     region_rows: Sequence[Rows]
     seed: int
 
-    def unfolded(self, background: Sequence[Rows] = ()) -> Model:
-        """A model whose members have all learned every image, and these rows as well."""
+    def final(self, background: Sequence[Rows], unfold: bool) -> Model:
+        """A model that has learned these rows as well. With `unfold`, no member misses a fold."""
         model, generator = deepcopy(self.model), torch.Generator().manual_seed(self.seed)
         background = [each for each in background if len(each.inputs)]
         for head, learned, added, loss in (
             (model.proposal_head, self.patch_rows, [], proposals.loss),
             (model.region_head.ensemble, self.region_rows, background, regions.loss),
         ):
-            if added or any(each.fold != NO_FOLD for each in learned):
+            if added or (unfold and any(each.fold != NO_FOLD for each in learned)):
                 rows = [replace(each, fold=NO_FOLD) for each in (*learned, *added)]
                 ensemble.fit(head, rows, loss, generator)
         return model
@@ -73,29 +74,34 @@ class Fitter:
     def fit(self, examples: Sequence[Example]) -> Fitted:
         generator = torch.Generator().manual_seed(self.seed)
         model = self._new_model()
-        model.patch_classifier.fit(examples, self._centred_patches, generator)
+        model.patch_classifier.fit(examples, self._centred_patches, generator, self.track)
         rarity = _rarity(examples, len(self.classes))
         limit = max(ROW_BUDGET // len(examples), 8)
 
         def feature_map_of(example: Example) -> FeatureMap:
             return model.feature_map(self.store, example.image, example.fold, example.flip)
 
-        patches = []
-        if model.learns_proposals:
-            usable = [e for e in examples if e.objects or e.is_complete]
-            patches = [
-                proposals.sample(feature_map_of(example), example, rarity, limit, generator)
-                for example in self.track(usable, "Learning where objects are")
-            ]
-            ensemble.fit(model.proposal_head, patches, proposals.loss, generator)
+        def patches_of(example: Example, own: torch.Generator) -> Rows:
+            return proposals.sample(feature_map_of(example), example, rarity, limit, own)
 
-        rows = []
-        for example in self.track(examples, "Learning what they are"):
+        def regions_of(example: Example, own: torch.Generator) -> regions.RegionRows:
             feature_map = feature_map_of(example)
             proposed = (
                 model.propose(feature_map)[0] if example.is_complete else feature_map.features.xyxy
             )
-            rows.append(regions.sample(feature_map, example, proposed, rarity, limit, generator))
+            return regions.sample(feature_map, example, proposed, rarity, limit, own)
+
+        patches = []
+        if model.learns_proposals:
+            usable = [e for e in examples if e.objects or e.is_complete]
+            patches = sampled_in_parallel(
+                patches_of, usable, generator, self.track, "Learning where objects are"
+            )
+            ensemble.fit(model.proposal_head, patches, proposals.loss, generator)
+
+        rows = sampled_in_parallel(
+            regions_of, examples, generator, self.track, "Learning what they are"
+        )
         objects = sum(len(example.objects) for example in examples if not example.flip)
         model.region_head.fit(rows, objects, generator)
         return Fitted(model, patches, rows, self.seed)

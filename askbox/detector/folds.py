@@ -8,14 +8,17 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from torch import Tensor
 from torch.nn import functional
 
 from askbox.core.boxes import Floats, corners
 from askbox.core.labels import ImageLabels
+from askbox.core.progress import Track
 from askbox.detector.features.feature_map import REDUCED, Projection
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.heads.ensemble import FOLDS
 from askbox.detector.learner import NEAR_COPY
+from askbox.detector.parallel import in_parallel
 
 MIN_FOLDS = 2
 CELLS = 6  # along each side of a signature
@@ -89,12 +92,18 @@ def _centres(labels: ImageLabels) -> list[tuple[int | None, Sequence[float]]]:
 
 
 def signatures(
-    images: list[int], store: FeatureStore, config: FeatureConfig, projection: Projection
+    images: list[int],
+    store: FeatureStore,
+    config: FeatureConfig,
+    projection: Projection,
+    track: Track,
 ) -> Floats:
     """(images, D) as FeatureMap.signature gives them, but before there is a model."""
-    found = []
-    for image in images:
+
+    def layout(image: int) -> Tensor:
         patches = store.get(image, config).patches[None].permute(0, 3, 1, 2)  # quick to pool
         cells = functional.adaptive_avg_pool2d(patches, CELLS)[0].flatten(1).T
-        found.append(((cells - projection.centre) @ projection.basis[:, :REDUCED]).flatten())
+        return ((cells - projection.centre) @ projection.basis[:, :REDUCED]).flatten()
+
+    found = in_parallel(layout, images, track, "Finding near-copies")
     return functional.normalize(torch.stack(found)).cpu().numpy()

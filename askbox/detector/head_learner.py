@@ -1,14 +1,15 @@
 """The Learner that trains small heads on frozen features, in seconds."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from askbox.core.answers import Box
 from askbox.core.boxes import Detections, Floats, corners, iou
@@ -22,11 +23,14 @@ from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.heads import regions
 from askbox.detector.heads.appearance import cross_validate, identity, shape
 from askbox.detector.model import Model
+from askbox.detector.parallel import in_parallel
 from askbox.detector.storage import model_files
 from askbox.detector.training import Trained, train
 from askbox.detector.weak.click_boxer import ClickBoxer
 from askbox.detector.weak.sizes import SizePrior
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
+
+T = TypeVar("T")
 
 PLAIN = FeatureConfig()
 
@@ -74,6 +78,11 @@ class TrainedHeads:
     def prepare(self, images: Iterable[int], track: Track) -> list[int]:
         return _readable(images, self.store, self.model.feature_config, track, self.unreadable)
 
+    def map_images(
+        self, work: Callable[[int], T], images: Sequence[int], track: Track, description: str
+    ) -> dict[int, T]:
+        return dict(zip(images, in_parallel(work, images, track, description), strict=True))
+
     def detect(self, image: int) -> Detections:
         return self.model.detect_fused(self.store, image)
 
@@ -107,13 +116,15 @@ class TrainedHeads:
         is_fair = [box.label in familiar or not self.model.learns_proposals for box in drawn]
         return iou(corners(made), corners(drawn)).diagonal()[np.array(is_fair, dtype=bool)]
 
-    def classes_out_of_fold(self, objects: Mapping[int, Sequence[Box]]) -> Floats:
-        objects = {image: boxes for image, boxes in objects.items() if boxes}
-        model, inputs = self.model, []
-        for image, boxes in objects.items():
-            feature_map, xyxy = model.feature_map(self.store, image), xyxy_of(boxes)
-            inputs.append(torch.cat([identity(feature_map, xyxy), shape(feature_map, xyxy)], 1))
-        labels = [labels_of(boxes) for boxes in objects.values()]
+    def classes_out_of_fold(self, objects: Mapping[int, Sequence[Box]], track: Track) -> Floats:
+        model, images = self.model, [image for image, boxes in objects.items() if boxes]
+
+        def describe(image: int) -> Tensor:
+            feature_map, xyxy = model.feature_map(self.store, image), xyxy_of(objects[image])
+            return torch.cat([identity(feature_map, xyxy), shape(feature_map, xyxy)], 1)
+
+        inputs = in_parallel(describe, images, track, "Checking the classes")
+        labels = [labels_of(objects[image]) for image in images]
         return cross_validate(inputs, labels, model.channels, len(model.classes)).cpu().numpy()
 
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:

@@ -1,7 +1,7 @@
 """The interface between the loop and a way of learning. It needs no PyTorch."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from askbox.core.boxes import Detections, Floats
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
+
+T = TypeVar("T")
 
 FEW_IMAGES = 24  # complete ones. With fewer, a model that misses a fold is far weaker.
 NEAR_COPY = 0.93  # the cosine between two images' signatures from which they are near-copies
@@ -57,6 +59,11 @@ class TrainedModel(Protocol):
     def prepare(self, images: Iterable[int], track: Track) -> list[int]:
         """Computes the images' features, and returns the images that could be read."""
 
+    def map_images(
+        self, work: Callable[[int], T], images: Sequence[int], track: Track, description: str
+    ) -> dict[int, T]:
+        """Does `work` with this model on each of the prepared images, several at a time."""
+
     def detect(self, image: int) -> Detections:
         """The best detections, with raw scores (see `calibrated`) and maybe no embeddings."""
 
@@ -75,7 +82,7 @@ class TrainedModel(Protocol):
     def click_overlaps_out_of_fold(self, image: int) -> Floats:
         """For an image in `folds`: the IoU of its drawn boxes with boxes made from clicks."""
 
-    def classes_out_of_fold(self, objects: Mapping[int, Sequence[Box]]) -> Floats:
+    def classes_out_of_fold(self, objects: Mapping[int, Sequence[Box]], track: Track) -> Floats:
         """(boxes, classes) each box's chances, by a classifier that never saw its image."""
 
     def calibrated(self, boxes: Iterable[Box]) -> tuple[Box, ...]:

@@ -36,6 +36,7 @@ from askbox.detector.weak.clicks import nearest_boxes
 from askbox.detector.weak.nop import PUBLISHED_EPSILON, Nop, calibrate
 
 CALIBRATION_IMAGES = 60
+MANY_IMAGES = 128  # boxed; from here on, members that each missed a fold do as well together
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def train(
 ) -> Trained:
     """Needs at least one drawn box."""
     projection = fit_projection(list(known), store, config)
-    clusters = cluster(known, signatures(list(known), store, config, projection))
+    clusters = cluster(known, signatures(list(known), store, config, projection, track))
     sizes = Counter(clusters.values())
     related = {image for image, each in clusters.items() if sizes[each] > 1}
     all_folds, are_apart = _folds(known, clusters)
@@ -126,7 +127,8 @@ def train(
         fitted, partial = fitter.fit(_unfolded(examples)), _unfolded(partial)
     if partial and settings.nop != "off":
         nop = Nop(first, settings, _epsilon(first, drawn if folds else [], store, settings))
-    final = fitted.unfolded(_background(partial, nop, fitted.model, fitter) if nop else ())
+    background = _background(partial, nop, fitted.model, fitter) if nop else []
+    final = fitted.final(background, unfold=sum(map(bool, boxed.values())) < MANY_IMAGES)
     return Trained(final, out_of_fold, first, folds, are_apart, related, boxer, click_boxes, nop)
 
 

@@ -75,8 +75,9 @@ def diagnose(
     held_out = [image for image in model.labels if image in model.folds]
     truth = {image: model.labels[image].drawn or () for image in held_out[-MAX_CHECKED:]}
     cases = []
-    for image in track(shuffled(truth), "Finding mistakes"):
-        found, unknown = model.detect_out_of_fold(image), model.labels[image].unknown
+    checked = model.map_images(model.detect_out_of_fold, shuffled(truth), track, "Finding mistakes")
+    for image, found in checked.items():
+        unknown = model.labels[image].unknown
         boxes = [box for box in model.calibrated(found.confident(0)) if box.label not in unknown]
         cases += [Case(image=image, comparison=c) for c in compare(boxes, truth[image], thresholds)]
 
@@ -85,8 +86,8 @@ def diagnose(
     ) -> dict[int, list[Box]]:
         ready = list(islice(filter(model.is_prepared, images), count))
         return {
-            image: kept_detections(model.calibrated(detect(image).confident(0)), thresholds)
-            for image in track(ready, "Detecting")
+            image: kept_detections(model.calibrated(found.confident(0)), thresholds)
+            for image, found in model.map_images(detect, ready, track, "Detecting").items()
         }
 
     unseen = shuffled(set(project.incomplete) - project.labels.keys(), project.settings.seed, 1)

@@ -43,10 +43,9 @@ def validate(
         guess = stats.objects_per_image
         return replace(stats, predrawing=Predrawing(FIRST_THRESHOLD, guess, guess / 2))
 
-    found = {}
+    found = model.map_images(model.detect_out_of_fold, list(truth), track, "Validating")
     click_overlaps: list[float] = []
-    for image in track(list(truth), "Validating"):
-        found[image] = model.detect_out_of_fold(image)
+    for image in track(list(truth), "Trying clicks"):
         if len(click_overlaps) < MAX_CLICKED_OBJECTS:
             click_overlaps.extend(model.click_overlaps_out_of_fold(image))
 

@@ -95,9 +95,12 @@ class Observation:
         nodes = {**self.asked, **whole}
         usable = [image for image, boxes in nodes.items() if boxes and model.is_prepared(image)]
         embedded = shuffled(usable, state.round)[:MAX_EMBEDDED_IMAGES]
+        vectors = model.map_images(
+            lambda image: model.embed(image, nodes[image]), embedded, self.track, "Embedding boxes"
+        )
         none = np.zeros((0, next(iter(self.found.values())).embeddings.shape[1]))
         return Labelled(
-            np.concatenate([none, *(model.embed(image, nodes[image]) for image in embedded)]),
+            np.concatenate([none, *vectors.values()]),
             np.bincount(np.array(labels, dtype=int), minlength=len(state.classes)),
             {image: len(boxes) for image, boxes in positives.items()},
         )
@@ -109,7 +112,7 @@ class Observation:
         room = max(min(self.size, self.compute_at_most) - len(cached), 0)
         others = islice(filterfalse(set(cached).__contains__, order), room)
         images = self.model.prepare([*cached, *others], self.track)
-        return {image: self.model.observe(image) for image in self.track(images, "Scoring images")}
+        return self.model.map_images(self.model.observe, images, self.track, "Scoring images")
 
 
 def asked_boxes(state: LoopState) -> dict[int, list[Box]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
 from askbox.core.boxes import Detections, Floats, corners, iou, shortlist
@@ -33,14 +34,17 @@ class SecondLooks:
         if (seconds := _seconds_to_spend(state)) <= 0:
             return []
         objects = {i: objects[i] for i in shuffled(images, state.round)[:MAX_IMAGES]}
+        found = model.map_images(
+            partial(_found, model), list(objects), context.track, "Checking the answers"
+        )
         asks = [
             Ask(Kind.YES_NO, image, (box,), Purpose.SECOND_LOOK)
-            for image in context.track(list(objects), "Checking the answers")
-            for box in model.calibrated(_found(model, image).confident(0.3))
+            for image, each in found.items()
+            for box in model.calibrated(each.confident(0.3))
             if box.score >= MISSED and _is_unexplained(box, objects[image], state.labels[image])
         ]
         if len(state.classes) > 1 and any(objects.values()):
-            asks += disputed(objects, model.classes_out_of_fold(objects))
+            asks += disputed(objects, model.classes_out_of_fold(objects, context.track))
         asked = asked_boxes(replace(state, pending=[*state.pending, *queued]))
         asks = [
             ask

@@ -26,11 +26,19 @@ def test_every_member_of_the_final_model_learns_every_fold_and_the_negatives():
     looks = torch.randn(2, CHANNELS + regions.LAYOUT_INPUTS, generator=generator)
     model = Model(["a"], FeatureConfig(), CHANNELS)
     fitted = Fitted(model, [], [rows_of(looks[:1], 1, fold=0)], seed=0)
-    final = fitted.unfolded([rows_of(looks[1:], 0, fold=1)])
+    final = fitted.final([rows_of(looks[1:], 0, fold=1)], unfold=False)
     for member in range(FOLDS):
         found, background = final.region_head.ensemble.predict(looks, member)[:, 0].sigmoid()
         assert found > 0.9 and background < 0.1
     assert not model.region_head.ensemble.last.weight.any()  # validation still needs that one
+
+
+@pytest.mark.parametrize("unfold", [True, False])
+def test_without_negatives_only_unfolding_trains_the_members_again(unfold):
+    looks = torch.ones(1, CHANNELS + regions.LAYOUT_INPUTS)
+    fitted = Fitted(Model(["a"], FeatureConfig(), CHANNELS), [], [rows_of(looks, 1, fold=0)], 0)
+    found = fitted.final([], unfold).region_head.ensemble.predict(looks, 0)[0, 0].sigmoid()
+    assert (found > 0.6) == unfold
 
 
 def test_background_is_what_lies_beside_a_confirmed_box_and_passes_nops_test():

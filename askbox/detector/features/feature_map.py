@@ -1,13 +1,13 @@
 """An image's patch features, made ready for pooling over points and boxes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from askbox.core.lazy import lazy
 from askbox.detector.features.fine import FINE_CHANNELS
 from askbox.detector.features.store import Features
 from askbox.detector.tracing import is_tracing, stacked
@@ -48,36 +48,36 @@ class FeatureMap:
     class_map: Tensor  # (down, across, classes) from the PatchClassifier
     fold: int  # the image's fold; only the members that never saw it may predict
 
-    @cached_property
+    @lazy
     def reduced(self) -> Tensor:
         return self.components[..., :REDUCED]
 
-    @cached_property
+    @lazy
     def class_table(self) -> Tensor:
         return summed_area_table(self.class_map)
 
-    @cached_property
+    @lazy
     def extent(self) -> Tensor:
         """Patches across and down: multiplies fractions into patches."""
         down, across, _ = self.reduced.shape
         return stacked(across, down).to(self.reduced)
 
-    @cached_property
+    @lazy
     def points(self) -> Tensor:
         """(patches, 2) the centre of each patch, row by row."""
         down, across, _ = self.reduced.shape
         y, x = torch.meshgrid(torch.arange(down), torch.arange(across), indexing="ij")
         return (torch.stack([x, y], -1).view(-1, 2).to(self.extent) + 0.5) / self.extent
 
-    @cached_property
+    @lazy
     def full_table(self) -> Tensor:
         return summed_area_table(self.features.patches)
 
-    @cached_property
+    @lazy
     def fine_table(self) -> Tensor:
         return self.full_table[..., -FINE_CHANNELS:].contiguous()
 
-    @cached_property
+    @lazy
     def reduced_table(self) -> Tensor:
         return summed_area_table(self.reduced)
 
@@ -123,7 +123,7 @@ def pool_grid(table: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
     wx, wy = torch.stack([1 - fx, fx], -1), torch.stack([1 - fy, fy], -1)
     weights = wy[:, :, None, :, None] * wx[:, None, :, None, :]
     sums = _look_up(table.view(-1, channels), indices.view(-1, 4), weights.reshape(-1, 4))
-    return sums.view(*corner.shape, channels).diff(dim=1).diff(dim=2) / areas[..., None]
+    return sums.view(*corner.shape, channels).diff(dim=1).diff(dim=2).div_(areas[..., None])
 
 
 def _look_up(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:

@@ -14,8 +14,8 @@ from torch.nn import functional
 from askbox.detector.features.feature_map import FeatureMap, pool
 from askbox.detector.features.fine import FINE_CHANNELS
 from askbox.detector.geometry import sizes
-from askbox.detector.heads.classifier import Classifier, ClassSamples
-from askbox.detector.heads.ensemble import FOLDS
+from askbox.detector.heads.classifier import MAX_ROWS, Classifier, ClassSamples
+from askbox.detector.heads.ensemble import FOLDS, thin
 
 SIZE_EMPHASIS = 8.0  # against the channels
 SHAPE_INPUTS = 5 * FINE_CHANNELS  # a box's four quarters and its middle
@@ -72,9 +72,9 @@ def cross_validate(
     x, y = torch.cat(list(inputs)), torch.cat(list(labels))
     images = torch.cat([torch.full_like(each, place) for place, each in enumerate(labels)])
     classifier, folds = Classifier(x.shape[1], classes).to(x.device), images % FOLDS
-    samples = ClassSamples(*(each[y >= 0] for each in (x, y, torch.ones_like(x[:, 0]), folds)))
-    factors = emphasis(samples, images[y >= 0], channels)
-    classifier.fit(samples, torch.Generator().manual_seed(0), factors)
+    kept, weights = thin((y >= 0).to(x), MAX_ROWS, torch.Generator().manual_seed(0))
+    samples = ClassSamples(x[kept], y[kept], weights, folds[kept])
+    classifier.fit(samples, emphasis(samples, images[kept], channels))
     by_fold = torch.stack([classifier(x, fold) for fold in range(FOLDS)])
     return by_fold[folds, torch.arange(len(folds))]
 

@@ -9,7 +9,7 @@ from askbox.detector.heads.ensemble import FOLDS
 
 PENALTY = 0.004  # on the weights, for inputs of about unit length
 BIAS_PENALTY = 0.01  # keeps a class with no example finite
-MAX_ROWS = 6000
+MAX_ROWS = 6000  # more samples are thinned to about this many
 ITERATIONS = 60
 
 
@@ -41,22 +41,20 @@ class Classifier(nn.Module):
         """(N, inputs) to (N, classes), each row summing to 1."""
         return ((x - self.centre) / self.spread @ self.weights[fold] + self.bias[fold]).softmax(1)
 
-    def fit(self, samples: ClassSamples, generator: torch.Generator, emphasis: Tensor) -> None:
+    def fit(self, samples: ClassSamples, emphasis: Tensor) -> None:
         """`emphasis` is a factor for each input."""
         classes, used = self.weights.shape[2], emphasis > 0
         if classes == 1 or not len(samples.labels):
             return
-        chance = (samples.weights * MAX_ROWS / samples.weights.sum()).clamp(max=1)
-        kept = torch.rand(len(chance), generator=generator).to(chance) < chance
-        x, labels = samples.inputs[kept], samples.labels[kept]
+        x, labels = samples.inputs, samples.labels
         self.centre = x.mean(0)
-        x = ((x - self.centre) * emphasis)[:, used]
+        x = (x[:, used] - self.centre[used]).mul_(emphasis[used])
         self.spread = x.norm(dim=1).mean().clamp(min=1e-3)
-        x, inputs = x / self.spread, x.shape[1]
-        visible = samples.folds[kept, None] != torch.arange(FOLDS + 1).to(labels)
+        x, inputs = x.div_(self.spread), x.shape[1]
+        visible = samples.folds[:, None] != torch.arange(FOLDS + 1).to(labels)
         # Equal members are fitted once.
         visible, member = visible.unique(dim=1, return_inverse=True)
-        row_weights = visible * (samples.weights / chance)[kept, None]  # (rows, distinct members)
+        row_weights = visible * samples.weights[:, None]  # (rows, distinct members)
 
         weights = x.new_zeros(inputs, row_weights.shape[1] * classes, requires_grad=True)
         bias = x.new_zeros(row_weights.shape[1] * classes, requires_grad=True)

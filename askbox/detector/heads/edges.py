@@ -19,6 +19,7 @@ from askbox.detector.features.store import Features
 from askbox.detector.geometry import around, centres, sizes, xyxy_of
 from askbox.detector.heads.ensemble import ALL, FOLDS, NO_FOLD, Layer
 from askbox.detector.heads.examples import Example
+from askbox.detector.parallel import sampled_in_parallel
 
 # Distances across a side are in the box's own length in that direction, and positive outwards.
 BINS, REACH = 16, 0.32
@@ -85,7 +86,9 @@ class EdgeRefiner(nn.Module):
         if not len(xyxy):
             return xyxy, xyxy.new_zeros(0)
         members = ALL if fold == NO_FOLD else slice(fold, fold + 1)
-        logits = self(self.describe(features, xyxy), members).mean(0).transpose(0, 1)
+        inputs = self.describe(features, xyxy)
+        with quick_precision():
+            logits = self(inputs, members).float().mean(0).transpose(0, 1)
         places = _bin_centres().to(xyxy)
         shifts = (logits - (places / PRIOR_SPREAD) ** 2 / 2).softmax(-1) @ places  # (N, sides)
         nearness = torch.exp(-(((places - shifts[..., None]) / TOLERANCE) ** 2) / 2)
@@ -124,18 +127,21 @@ class EdgeRefiner(nn.Module):
         self._fit_projections(_spread(originals, PROJECTION_IMAGES), features_of, generator)
 
         copies = TRAINING_BOXES / sum(len(example.objects) for example in examples)
-        inputs, shifts, folds = [], [], []
-        for example in track(examples, "Learning where objects end"):
+
+        def displace(example: Example, own: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
             truth, count = xyxy_of(example.objects), math.ceil(copies * len(example.objects))
-            truth = truth[
-                torch.randperm(max(count, len(truth)), generator=generator)[:count] % len(truth)
-            ]
-            noise = 2 * torch.rand(truth.shape, generator=generator).to(truth) - 1
+            chosen = torch.randperm(max(count, len(truth)), generator=own)[:count] % len(truth)
+            truth = truth[chosen]
+            noise = 2 * torch.rand(truth.shape, generator=own).to(truth) - 1
             xyxy = truth + JITTER * noise * _outward_lengths(truth)
-            inputs.append(self.describe(features_of(example), xyxy))
-            shifts.append(((truth - xyxy) / _outward_lengths(xyxy)).T)
-            folds += [example.fold] * count
-        self._train(torch.cat(inputs, 1), torch.cat(shifts, 1), torch.tensor(folds), generator)
+            shifts, folds = (truth - xyxy) / _outward_lengths(xyxy), [example.fold] * count
+            return self.describe(features_of(example), xyxy), shifts.T, torch.tensor(folds)
+
+        samples = sampled_in_parallel(
+            displace, examples, generator, track, "Learning where objects end"
+        )
+        inputs, shifts, folds = zip(*samples, strict=True)
+        self._train(torch.cat(inputs, 1), torch.cat(shifts, 1), torch.cat(folds), generator)
 
     def _fit_projections(
         self,

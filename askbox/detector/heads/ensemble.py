@@ -32,8 +32,13 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(FOLDS, 1, outputs))
 
     def forward(self, x: Tensor, members: slice) -> Tensor:
-        weight = self.weight[members]
-        return torch.baddbmm(self.bias[members], x.expand(len(weight), -1, -1), weight)
+        return torch.baddbmm(self.bias[members], x, self.weight[members])
+
+    def of_shared(self, x: Tensor, members: slice) -> Tensor:
+        """From (N, inputs), the same for all members. One product is far quicker than several."""
+        weight = self.weight[members].transpose(0, 1)
+        outputs = (x @ weight.flatten(1)).view(-1, *weight.shape[1:]).transpose(0, 1)
+        return outputs + self.bias[members].to(outputs)
 
 
 class FoldEnsemble(nn.Module):
@@ -50,7 +55,7 @@ class FoldEnsemble(nn.Module):
 
     def forward(self, x: Tensor, members: slice = ALL) -> Tensor:
         """Standardised (N, inputs) to (members, N, outputs)."""
-        hidden = functional.relu(self.first(x, members))
+        hidden = functional.relu(self.first.of_shared(x, members))
         return self.last(hidden + functional.relu(self.second(hidden, members)), members)
 
     def predict(self, x: Tensor, fold: int) -> Tensor:
@@ -67,6 +72,13 @@ class Rows:
     targets: Tensor  # (N, T), in whatever layout the loss reads
     weights: Tensor  # (N,) how often to draw each row, relatively
     fold: int
+
+
+def thin(weights: Tensor, limit: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Draws about `limit` rows by weight. Gives their mask, and weights that stand for all."""
+    chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
+    kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+    return kept, weights[kept] / chance[kept]
 
 
 def fit(
@@ -90,7 +102,8 @@ def fit(
     ensemble.to(inputs.device)
     ensemble.centre = inputs.mean(0)
     inputs -= ensemble.centre
-    ensemble.spread = inputs.square().mean(0).sqrt() + 0.05  # `std` takes three times as long
+    squares = torch.stack([each.square().sum(0) for each in inputs.split(BATCH)])  # `std` is slow
+    ensemble.spread = (squares.sum(0) / len(inputs)).sqrt() + 0.05
     inputs /= ensemble.spread
 
     steps = min(max(EPOCHS * len(inputs) // BATCH, MIN_STEPS), MAX_STEPS)
@@ -103,8 +116,9 @@ def fit(
     masks = torch.rand(2 * BATCH, inputs.shape[1], generator=generator) > DROPOUT
     masks = masks.to(inputs.device) / (1 - DROPOUT)
     for step, batch in enumerate(batches.view(steps, BATCH).to(inputs.device)):
+        rows = inputs.index_select(0, batch).mul_(masks[step % BATCH :][:BATCH])
         with quick_precision():
-            outputs = ensemble(inputs[batch] * masks[step % BATCH :][:BATCH]).float()
+            outputs = ensemble(rows).float()
         optimiser.zero_grad()
         (loss(outputs, targets[batch]) * visible[:, batch]).mean().backward()
         optimiser.step()

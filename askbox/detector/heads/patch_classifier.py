@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from askbox.core.progress import Track
 from askbox.detector.geometry import UNKNOWN, labels_of, xyxy_of
-from askbox.detector.heads.ensemble import FOLDS, NO_FOLD
+from askbox.detector.heads.ensemble import FOLDS, NO_FOLD, thin
 from askbox.detector.heads.examples import Example
+from askbox.detector.parallel import sampled_in_parallel
 
 RIDGE = 0.3  # of the features' mean variance
 PATCHES_PER_IMAGE, PATCH_BUDGET = 300, 40_000  # at most, and in all
@@ -36,24 +38,28 @@ class PatchClassifier(nn.Module):
         examples: Sequence[Example],
         patches_of: Callable[[Example], Tensor],
         generator: torch.Generator,
+        track: Track,
     ) -> None:
         """Ridge regression, from each example's centred patches."""
         limit = min(PATCHES_PER_IMAGE, PATCH_BUDGET / len(examples))
         _, inputs, classes = self.weights.shape
-        moments: dict[tuple[int, ...], Tensor] = defaultdict(  # by the classes that are unknown
-            lambda: self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
-        )
-        for example in examples:
+
+        def sample(example: Example, own: torch.Generator) -> Tensor:
+            """Rows of inputs and targets, each multiplied by the root of its weight."""
             patches = patches_of(example)
             targets = _coverage(patches, example, classes)
             inside = targets.amax(1)
             weights = inside + 0.3 * (1 - inside) * example.is_complete
-            chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
-            kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+            kept, weights = thin(weights, limit, own)
             x = functional.pad(patches.flatten(0, 1)[kept], (0, 1), value=1)
-            weighted = x * (weights[kept] / chance[kept])[:, None]
-            moment = moments[example.unknown][example.fold]
-            moment.addmm_(weighted.T, torch.cat([x, targets[kept]], 1))
+            return torch.cat([x, targets[kept]], 1) * weights[:, None].sqrt()
+
+        moments: dict[tuple[int, ...], Tensor] = defaultdict(  # by the classes that are unknown
+            lambda: self.weights.new_zeros(FOLDS + 1, inputs, inputs + classes)
+        )
+        samples = sampled_in_parallel(sample, examples, generator, track, "Sampling patches")
+        for example, rows in zip(examples, samples, strict=True):
+            moments[example.unknown][example.fold].addmm_(rows[:, :inputs].T, rows)
         self.weights = _solve(torch.stack([*moments.values()]).sum(0))
         for label in {label for unknown in moments for label in unknown}:
             if informed := [each for unknown, each in moments.items() if label not in unknown]:

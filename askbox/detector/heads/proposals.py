@@ -11,7 +11,7 @@ from torchvision.ops import box_iou, nms
 from askbox.detector.backbones.hub import quick_precision
 from askbox.detector.features.feature_map import COMPONENTS, FeatureMap
 from askbox.detector.geometry import around, best_of, centres, labels_of, sizes, xyxy_of
-from askbox.detector.heads.ensemble import FoldEnsemble, Rows
+from askbox.detector.heads.ensemble import FoldEnsemble, Rows, thin
 from askbox.detector.heads.examples import Example
 from askbox.detector.tracing import smaller, stacked, unstacked
 
@@ -86,14 +86,8 @@ def sample(
         # Each object gets the same weight, however many patches it covers.
         share = 12 / torch.bincount(owner[central], minlength=len(xyxy)).clamp(min=1)
         weights = torch.where(central, (share * rarity[labels_of(example.objects)])[owner], weights)
-    chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
-    kept = torch.rand(len(chance), generator=generator).to(chance) < chance
-    return Rows(
-        describe(feature_map)[kept],
-        targets[kept],
-        weights[kept] / chance[kept],
-        example.fold,
-    )
+    kept, weights = thin(weights, limit, generator)
+    return Rows(describe(feature_map)[kept], targets[kept], weights, example.fold)
 
 
 def loss(outputs: Tensor, targets: Tensor) -> Tensor:

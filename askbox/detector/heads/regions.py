@@ -27,8 +27,8 @@ from askbox.detector.geometry import (
 )
 from askbox.detector.heads import ensemble, proposals
 from askbox.detector.heads.appearance import SHAPE_INPUTS, emphasis, identity, shape
-from askbox.detector.heads.classifier import Classifier, ClassSamples
-from askbox.detector.heads.ensemble import NO_FOLD, FoldEnsemble, Rows
+from askbox.detector.heads.classifier import MAX_ROWS, Classifier, ClassSamples
+from askbox.detector.heads.ensemble import NO_FOLD, FoldEnsemble, Rows, thin
 from askbox.detector.heads.examples import Example
 
 CUTS = (-0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25)  # 4 x 4 cells inside a box, and a ring around it
@@ -75,17 +75,20 @@ class Head(nn.Module):
     def _fit_classifier(
         self, images: Sequence[RegionRows], objects: int, generator: torch.Generator
     ) -> None:
-        parts = []
-        for place, rows in enumerate(images):
+        targets = torch.cat([rows.targets for rows in images])
+        # Most refused boxes show the right class and fit badly, so they would mislead here.
+        named = (targets[:, LABEL] != UNKNOWN) & (targets[:, DENIED] == 0)
+        weights = torch.cat([rows.weights for rows in images]) * named
+        kept, weights = thin(weights, MAX_ROWS, generator)
+        parts, masks = [], kept.split([len(rows.targets) for rows in images])
+        for place, (rows, own) in enumerate(zip(images, masks, strict=True)):
             labels = rows.targets[:, LABEL].long()
-            # Most refused boxes show the right class and fit badly, so they would mislead here.
-            named = (labels != UNKNOWN) & (rows.targets[:, DENIED] == 0)
-            looks = self.appearance(rows.inputs[named], rows.shapes[named[labels != UNKNOWN]])
-            origins = (torch.full_like(labels[named], each) for each in (rows.fold, place))
-            parts.append((looks, labels[named], rows.weights[named], *origins))
-        looks, labels, weights, folds, places = map(torch.cat, zip(*parts, strict=True))
+            looks = self.appearance(rows.inputs[own], rows.shapes[own[labels != UNKNOWN]])
+            origins = (torch.full_like(labels[own], each) for each in (rows.fold, place))
+            parts.append((looks, labels[own], *origins))
+        looks, labels, folds, places = map(torch.cat, zip(*parts, strict=True))
         samples = ClassSamples(looks, labels, weights * objects / weights.sum(), folds)
-        self.classifier.fit(samples, generator, emphasis(samples, places, self.channels))
+        self.classifier.fit(samples, emphasis(samples, places, self.channels))
 
 
 @dataclass(frozen=True)
@@ -151,8 +154,7 @@ def sample(
         usable &= (targets[:, FIT] > 0) | ~example.may_be_unlabelled(inside)
     weights = torch.where(targets[:, FIT] > 0, rarity[targets[:, LABEL].long()], 1.0) * usable
     weights[len(proposed) :] *= JITTER_WEIGHT
-    chance = (weights * limit / weights.sum().clamp(min=1e-6)).clamp(max=1)
-    kept = torch.rand(len(chance), generator=generator).to(chance) < chance
+    kept, weights = thin(weights, limit, generator)
 
     if example.flip:  # a flip may turn one class into another, as with arrows
         targets[:, LABEL] = UNKNOWN
@@ -164,7 +166,7 @@ def sample(
     return RegionRows(
         describe(feature_map, xyxy),
         targets,
-        torch.cat([weights[kept] / chance[kept], torch.full_like(denials[:, 0], 3.0)]),
+        torch.cat([weights, torch.full_like(denials[:, 0], 3.0)]),
         example.fold,
         shape(feature_map, xyxy[targets[:, LABEL] != UNKNOWN]).half(),
     )
