@@ -1,8 +1,7 @@
 """Training a model from scratch on every kind of answer.
 
 A first model learns from the boxes that people drew or confirmed. It turns clicks into boxes and
-finds the negatives of partly labelled images. The final model then learns from all of it, and holds
-no image out.
+finds the negatives of partly labelled images. The final model then learns from all of it.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What the heads learn from, and a round's last training, which holds no image out."""
+"""What the heads learn from, and a round's last training."""
 
 import pytest
 import torch
