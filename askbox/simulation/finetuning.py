@@ -65,15 +65,16 @@ class Finetuning:
         """Returns whether it trained. A metered run stops at `until`, in human seconds."""
         heads = fitted.model
         assert isinstance(heads, TrainedHeads)
-        spell = Spell.due(
-            state, heads.click_boxes, heads.model, self.store, self.checkpoint, is_last
-        )
-        if spell is None:
-            return False
         meter = self.store if isinstance(self.store, MeteredStore) else None
-        spell.run(track, lambda: meter is None or meter.done_at < until)
-        self.checkpoint = spell.checkpoint() or self.checkpoint
-        return spell.done > 0
+        before = self.checkpoint
+        while spell := Spell.due(
+            state, heads.click_boxes, heads.model, self.store, self.checkpoint, is_last
+        ):
+            spell.run(track, lambda: meter is None or meter.done_at < until)
+            self.checkpoint = spell.checkpoint() or self.checkpoint
+            if spell.done < spell.steps:
+                break
+        return self.checkpoint is not before
 
 
 def _next_round(state: LoopState, budget: Budget) -> float:

@@ -1,6 +1,7 @@
 """The fine-tuned detector: its geometry, its targets, and a real training on generated images."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -183,9 +184,27 @@ def test_a_few_unlabelled_images_do_not_fill_half_of_each_batch(heads, shapes, b
     assert sum(not each.anywhere[0].is_complete for each in done.value.value) == crops
 
 
+def test_after_an_import_a_first_spell_leaves_images_to_measure_it_on(heads, shapes, monkeypatch):
+    monkeypatch.setenv("ASKBOX_FINETUNE_STEPS", "10")
+    monkeypatch.setattr("askbox.detector.finetuned.schedule.MIN_OBJECTS", 1)
+    monkeypatch.setattr("askbox.detector.finetuned.schedule.BULK_IMAGES", 6)
+    due = partial(Spell.due, project_of(shapes, range(1, 7)), {}, heads.model, heads.store)
+    first = due(None, is_last=True).finish(silently)
+    second = due(first, is_last=True).finish(silently)
+    assert [(len(c.record.seen), c.record.steps) for c in (first, second)] == [(5, 7), (6, 10)]
+    assert due(second, is_last=True) is None
+    assert (
+        with_finetuned(heads, second, silently).held_out.keys()
+        == {*range(1, 7)} - first.record.seen
+    )
+
+
 def test_it_learns_and_resumes_from_its_file(checkpoint, heads, shapes):
     project = project_of(shapes, range(1, 7))
-    for changed in (replace(project, classes=["another"]), replace(project, images=range(2, 9))):
+    unreadable = replace(project, images=range(2, 9))
+    assert Checkpoint.of(checkpoint.content(), unreadable, None)
+    left = replace(unreadable, answers=project.answers[1:])
+    for changed in (replace(project, classes=["another"]), left):
         assert Checkpoint.of(checkpoint.content(), changed, None) is None
     assert Checkpoint.of(checkpoint.content()[:-9], project, None) is None
     loaded = Checkpoint.of(checkpoint.content(), project, None)

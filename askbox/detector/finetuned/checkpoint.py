@@ -65,7 +65,7 @@ class Checkpoint:
             return None
         wanted = CHECKPOINT_FORMAT, project.classes, display_range
         is_usable = (record.format, record.classes, record.display_range) == wanted
-        is_usable &= record.seen <= set(project.images)
+        is_usable &= record.seen <= {*project.images, *project.labels}  # or is only unreadable
         return cls(model.to(device()), record) if is_usable else None
 
     def first_sight(self, image: int) -> Detections | None:

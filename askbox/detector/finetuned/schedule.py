@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from askbox.core.environment import Environment
 from askbox.core.images import content_digest
 from askbox.core.labels import ImageLabels
+from askbox.core.sampling import shuffled
 from askbox.detector.finetuned.checkpoint import Record
 
 MIN_OBJECTS = 40  # with fewer, its teacher is too poor
 GROWTH = 1.4  # while people label, a new spell starts once there are this many times the objects
 STEPS_PER_ROOT = 150  # the steps in all grow with the square root of the objects
 MIN_SPELL_SHARE = 0.3  # of those steps, so that the newest answers are learned too
+BULK_IMAGES = 50  # boxed; with this many before the first spell, no later ones may come
+HELD_BACK_SHARE, MAX_HELD_BACK = 0.2, 40
 
 
 def count_objects(labels: Mapping[int, ImageLabels]) -> int:
@@ -19,6 +22,14 @@ def count_objects(labels: Mapping[int, ImageLabels]) -> int:
 
 def labels_digest(labels: Mapping[int, ImageLabels]) -> str:
     return content_digest(repr(sorted(labels.items())).encode())
+
+
+def held_back(labels: Mapping[int, ImageLabels]) -> set[int]:
+    """The boxed images that a first spell leaves to the second, so that it can be measured."""
+    boxed = shuffled(image for image, each in labels.items() if each.drawn)
+    if len(boxed) < BULK_IMAGES:
+        return set()
+    return set(boxed[: min(round(HELD_BACK_SHARE * len(boxed)), MAX_HELD_BACK)])
 
 
 def steps_due(record: Record | None, labels: Mapping[int, ImageLabels], is_last: bool) -> int:

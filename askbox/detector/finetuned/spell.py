@@ -3,6 +3,8 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
+from math import ceil
 from typing import Self
 
 import torch
@@ -16,7 +18,13 @@ from askbox.detector.finetuned.checkpoint import Checkpoint, Record
 from askbox.detector.finetuned.material import Material
 from askbox.detector.finetuned.model import FinetunedModel
 from askbox.detector.finetuned.pyramid import Pyramid
-from askbox.detector.finetuned.schedule import count_objects, labels_digest, steps_due
+from askbox.detector.finetuned.schedule import (
+    MIN_SPELL_SHARE,
+    count_objects,
+    held_back,
+    labels_digest,
+    steps_due,
+)
 from askbox.detector.finetuned.training import Trainer
 from askbox.detector.model import Model
 
@@ -45,7 +53,11 @@ class Spell:
         steps = steps_due(start.record if start else None, project.labels, is_last)
         if not (steps and model.feature_config.fine):
             return None
-        return cls(Material.of(project, click_boxes, model, store), start, steps)
+        material = Material.of(project, click_boxes, model, store)
+        if start is None and (later := held_back(project.labels)):
+            labels = {image: each for image, each in project.labels.items() if image not in later}
+            return cls(replace(material, labels=labels), None, ceil(steps * (1 - MIN_SPELL_SHARE)))
+        return cls(material, start, steps)
 
     def work(self) -> Iterator[str]:
         """Does one piece for each item, and says what kind. Raises AskboxError."""

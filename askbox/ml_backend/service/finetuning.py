@@ -57,6 +57,7 @@ class Finetuner:
         if any(time.monotonic() - at < TURN_SECONDS for at in others):
             return
         self._planned_for = circumstances
+        self._worked_at.pop(project.id, None)
         if (model := latest_model(project, networks)) is None or not model.feature_config.fine:
             return
         state, checkpoint = project.loop_state(), latest_checkpoint(project)
@@ -77,8 +78,7 @@ class Finetuner:
                 checkpoint.write(self.project.checkpoint_file)
             if time.monotonic() > deadline:
                 return activity
-        self._end()
-        self._planned_for = None
+        self._running = self._planned_for = None  # it keeps its turn, to plan what follows
         return "Fine-tuning has finished"
 
     def _end(self) -> None:

@@ -81,7 +81,9 @@ def up_to_date_model(project: Project, track: Track) -> Path:
     project.log.info("training on the answers that the latest model has not learned")
     labels = training_sample(state.labels, state.round)
     heads = HeadLearner(store).fit(state.classes, labels, state.settings, track, False)
-    if spell := Spell.due(state, heads.click_boxes, heads.model, store, checkpoint, is_last=True):
+    while spell := Spell.due(
+        state, heads.click_boxes, heads.model, store, checkpoint, is_last=True
+    ):
         checkpoint = spell.finish(track)
         checkpoint.write(project.checkpoint_file)
     fitted = measure(state, with_finetuned(heads, checkpoint, track), track)

@@ -8,6 +8,7 @@ from askbox.core.progress import silently
 from askbox.ml_backend.jobs.dispatch import Dispatcher
 from askbox.ml_backend.jobs.kinds import Executor
 from askbox.ml_backend.service import adoption
+from askbox.ml_backend.service.finetuning import Finetuner
 from askbox.ml_backend.service.reconciler import ProjectReconciler
 from askbox.ml_backend.service.rounds import latest_checkpoint, latest_model
 from askbox.ml_backend.service.settings import change_settings
@@ -40,6 +41,11 @@ def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
     assert len(project.ledger.rounds()) == 2
     assert latest_model(project, networks).has_finetuned(latest_checkpoint(project).model)
     assert "fine-tuned" in read_status(project).learner
+
+    assert project.id not in Finetuner._worked_at  # so other projects get their turn
+
+    project.report_unreadable({next(iter(project.loop_state().labels)): "its file is gone"})
+    assert latest_checkpoint(project).record.steps == 3
 
     ship(project, tmp_path, silently, small=True)
     card = json.loads((tmp_path / "model.json").read_text())
