@@ -6,8 +6,8 @@ DATA holds a folder for each set, with images/, pool.json and test.json. It resu
 copies can share the work. Each trial's folder gets results.json, report.html and curve.svg.
 
 `headline` stands for the trials SET-headline. They run the defaults, on the product's schedule, and
-are scored after 10, 30 and 120 minutes. The others have a fixed number of rounds and, unless their
-name ends in -fast, the papers' prices.
+are scored after 10, 30 and 120 minutes. So does known-classes-fast, up to 30. The others have a
+fixed number of rounds and, unless their name ends in -fast, the papers' prices.
 """
 
 import argparse
@@ -74,7 +74,7 @@ TRIALS = {
     },
     "no-nop": Trial("voc07", ["toa"], ASKING, settings={**PAPER, "nop": "off"}),
     "known-classes-fast": Trial(
-        "voc07", ["auto"], Budget(0.5, 4), settings={"profile": "fast", "known_classes": "auto"}
+        "voc07", ["auto"], Budget(0.5), settings={"profile": "fast", "known_classes": "auto"}
     ),
     "no-coco": Trial("voc07", ["auto", "correct"], SHORT, settings={"proposer": "off"}),
     "wrong": Trial("voc07", ["auto"], SHORT, wrong=0.05),
