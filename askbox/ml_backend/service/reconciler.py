@@ -54,6 +54,7 @@ class ProjectReconciler:
         self.failures = 0  # of rounds, in a row
         self._fingerprint, self._changed_at = "", time.monotonic()
         self._retry_at = self._reported_at = 0.0
+        self._reported = ""  # the step that the status last named
         self._class_questions: list[str] = []
         self._copied_revision: object = None  # the latest that left nothing to copy
 
@@ -154,7 +155,7 @@ class ProjectReconciler:
         for done, item in enumerate(items):
             if self.stopping.is_set():
                 raise Stopped
-            if time.monotonic() - self._reported_at > 1:
+            if description != self._reported or time.monotonic() - self._reported_at > 1:
                 report_activity(self.project, f"{description} ({done} of {len(items)})")
-                self._reported_at = time.monotonic()
+                self._reported, self._reported_at = description, time.monotonic()
             yield item
