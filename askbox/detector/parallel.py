@@ -4,6 +4,8 @@ One image's operations are too small for PyTorch to share well between cores, an
 features uses only one. So each core gets an image of its own.
 """
 
+import ctypes
+import platform
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +35,7 @@ def in_parallel(
             return [future.result() for future in track(futures, description)]
         finally:
             pool.shutdown(cancel_futures=True)
+            _release_memory()
 
 
 def sampled_in_parallel(
@@ -46,6 +49,12 @@ def sampled_in_parallel(
     seeds = torch.randint(2**31, (len(items),), generator=generator).tolist()
     seeded = [(x, torch.Generator().manual_seed(s)) for x, s in zip(items, seeds, strict=True)]
     return in_parallel(lambda pair: sample(*pair), seeded, track, description)
+
+
+def _release_memory() -> None:
+    """glibc keeps what a thread has freed for that thread's own use, unless it is told not to."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _limit_own_threads(count: int) -> None:
