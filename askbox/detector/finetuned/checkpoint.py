@@ -55,6 +55,7 @@ class Checkpoint:
         """None unless it loads, and was trained for the project's classes and this range.
 
         Nor may it have learned an image that has left the project, perhaps to become a test image.
+        An image that cannot be read has not left, since it keeps its labels.
         """
         try:
             tensors: dict[str, Tensor] = load(content or b"")
@@ -65,7 +66,7 @@ class Checkpoint:
             return None
         wanted = CHECKPOINT_FORMAT, project.classes, display_range
         is_usable = (record.format, record.classes, record.display_range) == wanted
-        is_usable &= record.seen <= {*project.images, *project.labels}  # or is only unreadable
+        is_usable &= record.seen <= {*project.images, *project.labels}
         return cls(model.to(device()), record) if is_usable else None
 
     def first_sight(self, image: int) -> Detections | None:

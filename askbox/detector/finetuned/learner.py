@@ -11,9 +11,9 @@ from askbox.core.progress import Track
 from askbox.core.settings import Settings
 from askbox.detector.finetuned.checkpoint import Checkpoint
 from askbox.detector.finetuned.fusion import fused, fusion_weight
+from askbox.detector.finetuned.schedule import MAX_HELD_OUT
 from askbox.detector.head_learner import HeadLearner, TrainedHeads
 
-MAX_HELD_OUT = 40  # images that the fine-tuned detector is run on in one round, to weigh it
 MATURE_STEPS = 300  # with fewer, its weight is lowered in proportion
 
 

@@ -13,7 +13,8 @@ GROWTH = 1.4  # while people label, a new spell starts once there are this many 
 STEPS_PER_ROOT = 150  # the steps in all grow with the square root of the objects
 MIN_SPELL_SHARE = 0.3  # of those steps, so that the newest answers are learned too
 BULK_IMAGES = 50  # boxed; with this many before the first spell, no later ones may come
-HELD_BACK_SHARE, MAX_HELD_BACK = 0.2, 40
+HELD_BACK_SHARE = 0.2
+MAX_HELD_OUT = 40  # images that the fine-tuned detector is run on in one round, to weigh it
 
 
 def count_objects(labels: Mapping[int, ImageLabels]) -> int:
@@ -29,7 +30,7 @@ def held_back(labels: Mapping[int, ImageLabels]) -> set[int]:
     boxed = shuffled(image for image, each in labels.items() if each.drawn)
     if len(boxed) < BULK_IMAGES:
         return set()
-    return set(boxed[: min(round(HELD_BACK_SHARE * len(boxed)), MAX_HELD_BACK)])
+    return set(boxed[: min(round(HELD_BACK_SHARE * len(boxed)), MAX_HELD_OUT)])
 
 
 def steps_due(record: Record | None, labels: Mapping[int, ImageLabels], is_last: bool) -> int:
