@@ -4,8 +4,6 @@ One image's operations are too small for PyTorch to share well between cores, an
 features uses only one. So each core gets an image of its own.
 """
 
-import ctypes
-import platform
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +12,7 @@ from typing import TypeVar
 import torch
 
 from askbox.core.progress import Track
+from askbox.core.threads import mapped
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,13 +28,8 @@ def in_parallel(
     """The results, in the items' order. The workers share the threads that the caller may use."""
     threads = torch.get_num_threads()
     workers = min(threads, MAX_WORKERS)
-    with ThreadPoolExecutor(workers, "images", _limit_own_threads, (threads // workers,)) as pool:
-        try:
-            futures = [pool.submit(work, item) for item in items]
-            return [future.result() for future in track(futures, description)]
-        finally:
-            pool.shutdown(cancel_futures=True)
-            _release_memory()
+    pool = ThreadPoolExecutor(workers, "images", _limit_own_threads, (threads // workers,))
+    return mapped(work, items, pool, track, description)
 
 
 def sampled_in_parallel(
@@ -49,12 +43,6 @@ def sampled_in_parallel(
     seeds = torch.randint(2**31, (len(items),), generator=generator).tolist()
     seeded = [(x, torch.Generator().manual_seed(s)) for x, s in zip(items, seeds, strict=True)]
     return in_parallel(lambda pair: sample(*pair), seeded, track, description)
-
-
-def _release_memory() -> None:
-    """glibc keeps what a thread has freed for that thread's own use, unless it is told not to."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _limit_own_threads(count: int) -> None:

@@ -223,7 +223,7 @@ def import_new(
     addresses = {address_of(project, link, name): now[name] for name in record.files.keys() & now}
     project.add_digests({image_fingerprint(url): digest for url, digest in addresses.items()})
     project.sync()
-    project.reread(i for i in project.unreadable() if project.tasks.urls[i] in addresses)
+    project.reread([i for i in project.unreadable() if project.tasks.urls[i] in addresses])
     project.reload()
     return changes
 

@@ -131,7 +131,7 @@ class ExistingImages:
             if each.answer and (each.in_work or each.task not in pool.by_task):
                 self._answers[each.answer.image].append(each.answer.kind.is_question)
         unread = sorted(pool.urls.keys() - pool.digests.keys() - self._originals.keys())
-        digests = pool.digests | project.reread(track(unread, "Reading the project's images"))
+        digests = pool.digests | project.reread(unread, track, "Reading the project's images")
         self._images = defaultdict[str, list[int]](list)
         for image, digest in sorted([*digests.items(), *self._originals.items()]):
             self._images[digest].append(image)

@@ -26,7 +26,7 @@ def new_tasks(
     tasks, policy = project.tasks, project.connected_state().settings.strategy
     images = sorted({part.image for ask, _ in asks.values() for part in ask.parts})
     seen = {image: project.images.digest(image) for image in images}  # by the model
-    digests = project.reread(track(images, "Reading images"))
+    digests = project.reread(images, track, "Reading images")
     changed = {image for image, digest in digests.items() if seen[image] not in (None, digest)}
 
     @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import takewhile
@@ -13,10 +13,10 @@ import httpx
 from filelock import FileLock, Timeout
 from PIL import Image
 
-from askbox.core.depth import DisplayRange, is_deep
+from askbox.core.depth import DisplayRange
 from askbox.core.environment import Environment, home
-from askbox.core.errors import AskboxError, UnreadableImage
-from askbox.core.images import choose_display_range, content_digest, decode, needs_rendition
+from askbox.core.errors import AskboxError
+from askbox.core.images import choose_display_range, decode
 from askbox.core.logs import project_log
 from askbox.core.progress import Track, silently
 from askbox.label_config.classes import ClassTable, classes_of
@@ -29,6 +29,7 @@ from askbox.label_config.task_reading import read_tasks
 from askbox.label_config.tasks import ProjectTasks
 from askbox.label_config.work_project import config_for
 from askbox.ml_backend.service.discovery import users_project
+from askbox.ml_backend.service.image_files import examine
 from askbox.ml_backend.service.ledger import Ledger
 from askbox.ml_backend.service.store import StateStore
 from askbox.ml_backend.service.sync import forget_progress, sync, synced_until
@@ -242,24 +243,23 @@ class Project:
         new = {version: i for version, (i, at) in pool.unchecked.items() if at >= recently}
         unstamped = pool.unstamped | new
         images = {*unstamped.values(), *unread} - self.unreadable().keys()
-        self.reread(takewhile(lambda _: time.monotonic() < deadline, sorted(images, reverse=True)))
+        self.reread(
+            sorted(images, reverse=True),
+            lambda items, _: takewhile(lambda _: time.monotonic() < deadline, items),
+        )
         digests = {version: self.images.digest(image) for version, image in unstamped.items()}
         self.ledger.add_stamps({version: digest for version, digest in digests.items() if digest})
         self._read_tasks()
 
-    def reread(self, images: Iterable[int]) -> dict[int, str]:
+    def reread(
+        self, images: Sequence[int], track: Track = silently, description: str = ""
+    ) -> dict[int, str]:
         """Fetches the images, so that a changed file shows. Returns the readable ones' digests."""
-        digests, reasons, source = {}, {}, self.images
-        deep: list[int] = []
-        for image in images:
-            try:
-                digests[image] = content_digest(content := source.read(image))
-            except UnreadableImage as error:
-                reasons[image] = str(error)
-                continue
-            if needs_rendition(content):
-                self.unshowable.add(digests[image])
-                deep += [image] if is_deep(content) else []
+        source = self.images
+        files, reasons = examine(source, images, track, description)
+        digests = {image: file.digest for image, file in files.items()}
+        self.unshowable.update(file.digest for file in files.values() if file.needs_rendition)
+        deep = [image for image, file in files.items() if file.is_deep]
         if deep and not self.display_range:
             pool = sorted(self.tasks.urls)
             self.adopt_display_range(choose_display_range(source.read, pool, also=deep))
@@ -271,7 +271,7 @@ class Project:
         self.sync(thorough=True)
         tasks = self.tasks
         checked = {*tasks.labels, *tasks.replaced, *tasks.annotated}
-        self.reread(track(sorted(checked), "Checking images"))
+        self.reread(sorted(checked), track, "Checking images")
         self.sync()
         gone = self.tasks.labels.keys() & self.unreadable().keys()
         if lost := sorted(gone | self.tasks.replaced.keys()):
@@ -279,7 +279,7 @@ class Project:
             others = self.tasks.urls.keys() - checked
             if lost == self.ledger.note("searched_for"):
                 others -= self.tasks.pool.digests.keys()
-            self.reread(track(sorted(others), "Finding moved images"))
+            self.reread(sorted(others), track, "Finding moved images")
             self.ledger.set_note("searched_for", lost)
             self.sync()
 

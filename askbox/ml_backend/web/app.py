@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.exceptions import HTTPException
 
 from askbox.core.errors import AskboxError
+from askbox.core.memory import release_memory
 from askbox.label_config.interface import parse, read_interface
 from askbox.ml_backend.service.metrics import REQUESTS
 from askbox.ml_backend.service.supervisor import Supervisor
@@ -99,7 +100,9 @@ def create_app(supervisor: Supervisor, password: str | None = None) -> Flask:
         params = body.get("params")
         context = params.get("context") if isinstance(params, dict) else None
         ids = [task["id"] for task in tasks]
-        return {"results": results(supervisor, _project_id(body), ids, context)}
+        found = results(supervisor, _project_id(body), ids, context)
+        release_memory()  # or each of the server's threads would keep an image's worth
+        return {"results": found}
 
     @app.post("/webhook")
     def webhook() -> ResponseReturnValue:
