@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from askbox import Detector
 from askbox.core.progress import silently
 from askbox.ml_backend.jobs.dispatch import Dispatcher
@@ -10,23 +12,35 @@ from askbox.ml_backend.jobs.kinds import Executor
 from askbox.ml_backend.service import adoption
 from askbox.ml_backend.service.finetuning import Finetuner
 from askbox.ml_backend.service.reconciler import ProjectReconciler
-from askbox.ml_backend.service.rounds import latest_checkpoint, latest_model
+from askbox.ml_backend.service.rounds import latest_checkpoint, latest_model, train_now
 from askbox.ml_backend.service.settings import change_settings
 from askbox.ml_backend.service.shipping import ship
 from askbox.ml_backend.service.status import read_status
 
 
-def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
-    site, shapes, networks, monkeypatch, tmp_path
-):
+@pytest.fixture
+def taught(site, monkeypatch):
+    """Makes a project whose first answers are in, and which fine-tunes for three steps."""
     monkeypatch.setenv("ASKBOX_FINETUNE_STEPS", "3")
     monkeypatch.setattr("askbox.detector.finetuned.schedule.MIN_OBJECTS", 1)
     monkeypatch.setattr("askbox.ml_backend.service.finetuning.SLICE_SECONDS", 0)
     monkeypatch.setattr("askbox.ml_backend.service.schedule.QUIET_SECONDS", 0)
-    project = site.project(images=9)
-    adoption.connect(project, None)
-    change_settings(project, {"proposer": "off", "segmenter": "off", "mirror": False})
-    site.teach(project)
+    monkeypatch.setattr(Finetuner, "_worked_at", {})
+
+    def make():
+        project = site.project(images=9)
+        adoption.connect(project, None)
+        change_settings(project, {"proposer": "off", "segmenter": "off", "mirror": False})
+        site.teach(project)
+        return project
+
+    return make
+
+
+def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
+    site, taught, shapes, networks, monkeypatch, tmp_path
+):
+    project = taught()
     dispatcher = Dispatcher(Executor(site.studio, site.environment, networks))
     reconciler, activities = ProjectReconciler(project, dispatcher, threading.Event()), set()
     while reconciler.step():
@@ -42,8 +56,6 @@ def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
     assert latest_model(project, networks).has_finetuned(latest_checkpoint(project).model)
     assert "fine-tuned" in read_status(project).learner
 
-    assert project.id not in Finetuner._worked_at  # so other projects get their turn
-
     project.report_unreadable({next(iter(project.loop_state().labels)): "its file is gone"})
     assert latest_checkpoint(project).record.steps == 3
 
@@ -52,3 +64,19 @@ def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
     assert card["accuracy"] is None and card["agreement"] is not None
     assert (tmp_path / "model.onnx").stat().st_size < 20e6
     assert Detector.load(tmp_path).classes == shapes.classes
+
+
+def test_two_projects_take_turns_and_a_finished_detector_does_not_wait(site, taught, networks):
+    dispatcher = Dispatcher(Executor(site.studio, site.environment, networks))
+    first, second = (Finetuner(taught(), dispatcher) for _ in range(2))
+    for each in first, second:
+        train_now(each.project, networks, silently)
+
+    while first.step(is_idle=False):
+        assert second.step(is_idle=False) is None
+    assert first.has_news and latest_checkpoint(second.project) is None
+
+    while second.step(is_idle=False):
+        assert first.step(is_idle=False) is None
+        assert first.has_news
+    assert second.has_news and latest_checkpoint(second.project).record.steps == 3
