@@ -3,7 +3,6 @@
 import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -60,7 +59,7 @@ def frames(path: Path, per_second: float | None = None) -> Iterator[tuple[float,
         raise UnreadableVideo(error.strerror) from error
 
 
-def _decoded(file: BinaryIO) -> "Generator[tuple[float, VideoFrame, Fraction], None, None]":
+def _decoded(file: BinaryIO) -> "Generator[tuple[float, VideoFrame, float], None, None]":
     """Every frame as it is stored, with its time and the width of a pixel over its height."""
     import av
 
@@ -68,7 +67,7 @@ def _decoded(file: BinaryIO) -> "Generator[tuple[float, VideoFrame, Fraction], N
         raise UnreadableVideo("the file is empty")
     file.seek(0)
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
-    with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
+    with av.open(file, "r", container_options=options) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise UnreadableVideo("it has no picture in a known codec")
@@ -85,7 +84,7 @@ def _decoded(file: BinaryIO) -> "Generator[tuple[float, VideoFrame, Fraction], N
             # The clock may be missing, or start again where two recordings were joined.
             stated = -math.inf if time is None else time - start
             seconds = stated if stated > seconds else seconds + step
-            yield seconds, frame, stream.sample_aspect_ratio or Fraction(1)
+            yield seconds, frame, float(stream.sample_aspect_ratio or 1)
         if start is None:
             raise UnreadableVideo("it has no frames")
 
@@ -95,7 +94,7 @@ def _check_size(width: int, height: int) -> None:
         raise UnreadableVideo(f"its frames are larger than {MAX_FRAME_PIXELS:,} pixels")
 
 
-def _as_shown(frame: "VideoFrame", pixel_aspect: Fraction) -> Image.Image:
+def _as_shown(frame: "VideoFrame", pixel_aspect: float) -> Image.Image:
     """With square pixels, and turned as the camera noted."""
     width = max(round(frame.width * pixel_aspect), 1)
     _check_size(width, frame.height)

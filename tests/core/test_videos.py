@@ -40,6 +40,14 @@ def test_frames_come_in_order_with_their_times(tmp_path, suffix, codec):
     assert len(list(frames(path, 0.01))) == 1
 
 
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "old.avi", FADE, title="Fertigung Sxd")
+    content = path.read_bytes()
+    assert b"Sxd" in content
+    path.write_bytes(content.replace(b"Sxd", "Süd".encode("latin-1")))
+    assert len(list(frames(path))) == 30
+
+
 @pytest.mark.parametrize(("rotation", "corner"), [(90, (4, 59)), (-90, (43, 4)), (180, (59, 43))])
 def test_a_phone_video_is_turned_upright(tmp_path, rotation, corner):
     stored = Image.new("RGB", (64, 48))
