@@ -27,6 +27,7 @@ from askbox.detector.fitting import Fitter
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.heads.appearance import SHAPE_INPUTS
 from askbox.detector.heads.classifier import Classifier
+from askbox.detector.learner import NEAR_COPY
 from askbox.detector.model import Model
 from askbox.detector.storage import load_model, model_files, save_model
 from askbox.detector.training import train
@@ -35,7 +36,7 @@ from askbox.detector.weak.synthetic_clicks import PRIOR_SPREAD
 from askbox.evaluation.metrics import accuracy
 from askbox.evaluation.validation import validate
 from askbox.loop import fit, select
-from askbox.selectors.duplicates import NEAR_COPY
+from askbox.selectors.scenes import SAME_SCENE
 from askbox.selectors.state import LoopState
 from askbox.simulation.annotator import Annotator
 from askbox.simulation.runner import Budget, Stage, advance
@@ -305,6 +306,16 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
     alike = dict.fromkeys(range(6), ImageLabels(tuple(shapes.objects[1])))
     clusters = folds.cluster(alike, before_training)
     assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
+
+
+def test_an_image_of_something_else_is_of_another_scene(history, shapes, store, tmp_path):
+    stripes = 255 * (np.indices((252, 336)).sum(0) // 9 % 2)
+    Image.fromarray(stripes.astype(np.uint8)).save(tmp_path / "stripes.png")
+    images = replace(shapes, files={**shapes.files, 0: tmp_path / "stripes.png"})
+    store = FeatureStore(store.folder.parent, store.networks, images)
+    model = replace(history[0][1].model, store=store)
+    alike = [i for i in range(8) if model.scene(i) @ model.scene(1) >= SAME_SCENE]
+    assert alike == list(range(1, 8))
 
 
 def test_no_model_that_saw_an_images_group_validates_it(shapes, store, brief_training, monkeypatch):

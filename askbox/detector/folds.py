@@ -1,12 +1,9 @@
 """Dealing images into folds for cross-validation, with each group and its near-copies in one."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn import functional
@@ -19,10 +16,10 @@ from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.heads.ensemble import FOLDS
 from askbox.detector.learner import NEAR_COPY
 from askbox.detector.parallel import in_parallel
+from askbox.detector.placement import Placed, share_objects
 
 MIN_FOLDS = 2
 CELLS = 6  # along each side of a signature
-PLACES = 40  # cells along each side of an image; objects in neighbouring cells are in one place
 LARGEST_FOLD = 0.6  # of the images in folds; a member that misses more would weaken the model
 
 
@@ -53,7 +50,8 @@ def cluster(known: Mapping[int, ImageLabels], signatures: Floats) -> dict[int, i
     `signatures` holds a unit vector for each image. All images of a fixed camera look alike, so
     near-copies must also have most of their objects in the same places.
     """
-    linked = (signatures @ signatures.T >= NEAR_COPY) & _share_objects(list(known.values()))
+    same_objects = share_objects([_centres(each) for each in known.values()])
+    linked = (signatures @ signatures.T >= NEAR_COPY) & same_objects
     first: dict[str, int] = {}
     for place, each in enumerate(known.values()):
         if each.group is not None:
@@ -61,29 +59,7 @@ def cluster(known: Mapping[int, ImageLabels], signatures: Floats) -> dict[int, i
     return dict(zip(known, connected_components(linked, directed=False)[1].tolist(), strict=True))
 
 
-def _share_objects(images: Sequence[ImageLabels]) -> NDArray[np.bool_]:
-    """(images, images) whether over half of each one's objects have their like in the other."""
-    objects = [
-        (place, label or 0, int(x * PLACES), int(y * PLACES))
-        for place, each in enumerate(images)
-        for label, (x, y) in _centres(each)
-    ]
-    owners, labels, xs, ys = np.reshape(objects, (-1, 4)).astype(int).T
-    side = PLACES + 3  # with a border for the neighbouring cells
-    cells = (labels * side + xs.clip(0, PLACES) + 1) * side + ys.clip(0, PLACES) + 1
-    shape = len(images), (labels.max(initial=0) + 1) * side**2
-
-    def counts(shift: int) -> csr_array:
-        return csr_array((np.ones(len(cells)), (owners, cells + shift)), shape)
-
-    nearby: csr_array = sum(counts(x * side + y) for x in (-1, 0, 1) for y in (-1, 0, 1))
-    matched = (counts(0) @ (nearby > 0).T).toarray()
-    is_most = 2 * matched > np.bincount(owners, minlength=len(images))[:, None]
-    return is_most & is_most.T
-
-
-def _centres(labels: ImageLabels) -> list[tuple[int | None, Sequence[float]]]:
-    """Each object's class and centre."""
+def _centres(labels: ImageLabels) -> list[Placed]:
     if labels.drawn is None and labels.clicks:
         return [(click.label, click.xy) for click in labels.clicks]
     boxes = labels.drawn or labels.confirmed

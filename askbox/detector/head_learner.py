@@ -90,6 +90,11 @@ class TrainedHeads:
         feature_map = self.model.feature_map(self.store, image)
         return self.model.detect(feature_map), feature_map.signature().cpu().numpy()
 
+    def scene(self, image: int) -> Floats:
+        last_layer = FeatureConfig(self.model.feature_config.encoder_zoom)
+        mean = self.store.get(image, last_layer).patches.mean((0, 1))
+        return (mean / mean.norm()).cpu().numpy()
+
     def embed(self, image: int, boxes: Sequence[Box]) -> Floats:
         feature_map = self.model.feature_map(self.store, image)
         return regions.embed(feature_map, xyxy_of(boxes)).cpu().numpy()

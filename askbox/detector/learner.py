@@ -70,6 +70,9 @@ class TrainedModel(Protocol):
     def observe(self, image: int) -> tuple[Detections, Floats]:
         """Quick detections, and a unit vector that is nearly the same for a near-copy."""
 
+    def scene(self, image: int) -> Floats:
+        """A unit vector of what a prepared image shows, whatever the project's labels are."""
+
     def embed(self, image: int, boxes: Sequence[Box]) -> Floats:
         """(boxes, D) in the space of the detections' embeddings."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from askbox.core.answers import Ask, Kind, Purpose
+from askbox.core.answers import Ask, Kind
 from askbox.core.boxes import distinct
 from askbox.core.sampling import shuffled
 from askbox.selectors.context import SelectionContext
@@ -22,16 +22,16 @@ class RankedImages:
 
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         state, allocation = context.state, context.allocation
-        sampled = {a.image for a in (*state.pending, *queued) if a.purpose is Purpose.VALIDATE}
-        closed = state.skipped_images | sampled
+        taken = {ask.image for ask in (*state.pending, *queued) if not ask.kind.is_question}
+        closed = state.skipped_images | taken
         ranked = [image for image in context.ranking if image not in closed]
         soon = min(allocation.images_per_round, MAX_BEST_PREDRAWN)
         asks = [
             self._task(context, image, is_soon=place < soon)
             for place, image in enumerate(ranked[: allocation.queue_length])
         ]
-        taken = {*ranked, *context.model.unreadable, *closed}
-        unseen = shuffled(set(state.incomplete) - taken, state.settings.seed)
+        seen = {*ranked, *context.model.unreadable, *closed}
+        unseen = shuffled(set(state.incomplete) - seen, state.settings.seed)
         room = allocation.queue_length - len(asks)
         return asks + [Ask(allocation.image_kind, image) for image in unseen[:room]]
 

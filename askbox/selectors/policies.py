@@ -37,6 +37,7 @@ from askbox.selectors.questions import (
 )
 from askbox.selectors.rankers import ByCoverage, ByUncertainty, CopiesLast, RandomOrder
 from askbox.selectors.repairs import AddedClasses, UnnamedObjects
+from askbox.selectors.scenes import NewScenes
 from askbox.selectors.second_looks import SecondLooks
 from askbox.selectors.state import LoopState
 from askbox.selectors.switches import HardSwitch
@@ -111,6 +112,7 @@ _AUTO = Policy(
         ValidationImages(),
         Corrections((NewClasses(), SoftSwitch())),
         SecondLooks(),
+        NewScenes(),
         DoubtfulObjects(),
         PayingQuestions(Cem(running_quota)),
         RankedImages(),
@@ -125,7 +127,9 @@ POLICIES: dict[PolicyName, Policy] = {
     "correct": Policy(
         RandomOrder(), (RankedImages(),), predraw=predraw_to_save_time, sampler=queue_sample
     ),
-    "ranked-correct": Policy(_AUTO.ranker, (RankedImages(),), predraw=predraw_to_save_time),
+    "ranked-correct": Policy(
+        _AUTO.ranker, (NewScenes(), RankedImages()), predraw=predraw_to_save_time
+    ),
     "entropy": _ENTROPY,
     "margin": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(margin))),
     "least-confident": replace(_ENTROPY, ranker=CopiesLast(ByUncertainty(least_confident))),

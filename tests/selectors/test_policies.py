@@ -63,6 +63,8 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), relia
         reliance=np.ones(classes),
         calibrated=tuple,
         detect=found.get,
+        is_prepared=lambda image: True,
+        scene=np.eye(images).__getitem__,
     )
     return SelectionContext(state, model, allocation, observed, policy.ranker, silently)
 
