@@ -31,7 +31,7 @@ class DoubtfulObjects:
         seconds = share * allocation.seconds - pending_seconds(context)
         # A question is wasted on an image that is about to be labelled whole, or on a copy.
         images = context.ranking[allocation.images_per_round :]
-        copies = copies_ahead(images, context)
+        copies = copies_ahead(images, observed)
         taken = {ask.image for ask in (*state.pending, *queued) if not ask.kind.is_question}
         found = {i: observed.candidates[i] for i in images if not copies[i] and i not in taken}
         if len(state.classes) < 2 or seconds <= 0 or not any(found.values()):

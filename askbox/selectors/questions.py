@@ -48,7 +48,7 @@ class Cem:
 
     def pick(self, context: SelectionContext, images: list[int], seconds: float) -> Iterator[Ask]:
         miner = self.miner(context, seconds / context.allocation.costs.yes_no)
-        copies = copies_ahead(images, context)
+        copies = copies_ahead(images, context.observed)
         return miner.questions({i for i in images if not copies[i]}) if miner else iter(())
 
 

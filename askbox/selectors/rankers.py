@@ -59,7 +59,7 @@ class CopiesLast:
 
     def rank(self, context: SelectionContext) -> list[int]:
         ranking = self.ranker.rank(context)
-        return sorted(ranking, key=copies_ahead(ranking, context).__getitem__)
+        return sorted(ranking, key=copies_ahead(ranking, context.observed).__getitem__)
 
 
 def _with_exploration(ranked: Iterator[int], at_random: list[int]) -> list[int]:

@@ -18,6 +18,7 @@ from askbox.selectors.context import SelectionContext
 SAME_SCENE = 0.6  # the cosine between two images' scene vectors
 MIN_SHARE, MIN_IMAGES = 0.05, 4  # of the observed images, for a scene to be worth teaching
 ENOUGH_IMAGES = 4  # to teach a scene, however few objects they hold
+ROUNDING = 1e-6
 RECENT_IMAGES = 600  # labelled ones that are looked at
 MIN_RELIANCE = 0.5  # below it, the proposer finds the objects in any scene
 
@@ -34,8 +35,8 @@ class NewScenes:
         images = shuffled(untouched, state.settings.seed)
         if len(images) < MIN_IMAGES:
             return []
-        scenes = np.stack([model.scene(image) for image in images])
-        picks = untaught(scenes, _lessons(context))
+        scenes = model.map_images(model.scene, images, context.track, "Comparing scenes")
+        picks = untaught(np.stack(list(scenes.values())), _lessons(context))
         return [Ask(Kind.BOXES, images[place]) for place in picks]
 
 
@@ -48,7 +49,7 @@ def untaught(scenes: Floats, lessons: Iterator[tuple[Floats, float]]) -> list[in
     needed, is_open = np.ones(len(scenes), np.float32), np.ones(len(scenes), dtype=bool)
 
     def is_wanted() -> NDArray[np.bool_]:
-        is_new = needed > 0
+        is_new = needed > ROUNDING
         return is_open & is_new & (alike @ is_new >= max(MIN_SHARE * len(scenes), MIN_IMAGES))
 
     for scene, share in lessons:

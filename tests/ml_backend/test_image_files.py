@@ -1,5 +1,5 @@
+import math
 import threading
-from itertools import islice
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +7,7 @@ import pytest
 from askbox.core.errors import UnreadableImage
 from askbox.core.images import content_digest
 from askbox.core.progress import silently
+from askbox.ml_backend.service import image_files
 from askbox.ml_backend.service.image_files import DOWNLOADS, examine
 from askbox.ml_backend.studio.client import StudioError
 
@@ -21,17 +22,20 @@ def test_files_are_fetched_together_and_each_result_stays_with_its_image():
         return bytes([image])
 
     images = range(2 * DOWNLOADS)
-    files, reasons = examine(SimpleNamespace(read=read), images, silently, "")
+    files, reasons = examine(SimpleNamespace(read=read), images, silently, "", math.inf)
     assert reasons == {3: "gone"}
     assert {image: file.digest for image, file in files.items()} == {
         image: content_digest(bytes([image])) for image in images if image != 3
     }
 
 
-def test_an_early_end_keeps_what_was_read_and_blames_no_image():
-    source = SimpleNamespace(read=bytes)
-    files, reasons = examine(source, range(100), lambda items, _: islice(items, 2), "")
-    assert (list(files), reasons) == ([0, 1], {})
+def test_a_deadline_keeps_all_that_was_read_and_blames_no_image(monkeypatch):
+    fetched = []
+    monkeypatch.setattr(image_files, "time", SimpleNamespace(monotonic=lambda: len(fetched)))
+    source = SimpleNamespace(read=lambda image: fetched.append(image) or bytes(image))
+    files, reasons = examine(source, range(100), silently, "", deadline=10)
+    assert (list(files), reasons) == (sorted(fetched), {})
+    assert 10 <= len(fetched) < 10 + DOWNLOADS
 
 
 def test_an_outage_is_no_fault_of_an_image():
@@ -39,4 +43,4 @@ def test_an_outage_is_no_fault_of_an_image():
         raise StudioError("down")
 
     with pytest.raises(StudioError):
-        examine(SimpleNamespace(read=read), range(100), silently, "")
+        examine(SimpleNamespace(read=read), range(100), silently, "", math.inf)

@@ -63,6 +63,7 @@ def context(images=60, classes=3, seed=0, most=5, minutes=10, measured=(), relia
         reliance=np.ones(classes),
         calibrated=tuple,
         detect=found.get,
+        map_images=lambda work, images, *_: {image: work(image) for image in images},
         is_prepared=lambda image: True,
         scene=np.eye(images).__getitem__,
     )

@@ -33,8 +33,8 @@ def test_a_scene_that_nobody_has_shown_is_boxed_before_any_question():
 
 
 def test_a_scene_is_taught_by_enough_objects_or_enough_images():
-    asked = [len(NewScenes().select(two_cameras(each), [])) for each in ((6,), (12,), (0,) * 4)]
-    assert asked == [2, 0, 0]
+    taught = (6,), (12,), (4, 4, 4), (0,) * 4
+    assert [len(NewScenes().select(two_cameras(each), [])) for each in taught] == [2, 0, 0, 0]
 
 
 def test_no_scene_is_new_where_the_proposer_finds_the_objects():

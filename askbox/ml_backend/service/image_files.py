@@ -1,5 +1,6 @@
 """Fetching a project's image files, several at once, to see what they are today."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,11 +22,13 @@ class ImageFile:
 
 
 def examine(
-    source: ImageSource, images: Sequence[int], track: Track, description: str
+    source: ImageSource, images: Sequence[int], track: Track, description: str, deadline: float
 ) -> tuple[dict[int, ImageFile], dict[int, str]]:
-    """The readable files, and why the others are not. `track` may end it before the last image."""
+    """The readable files, and why the others are not. It starts no download after `deadline`."""
 
-    def file_of(image: int) -> ImageFile | str:
+    def file_of(image: int) -> ImageFile | str | None:
+        if time.monotonic() >= deadline:
+            return None
         try:
             content = source.read(image)
         except UnreadableImage as error:
@@ -33,7 +36,7 @@ def examine(
         return ImageFile(content_digest(content), needs_rendition(content), is_deep(content))
 
     results = mapped(file_of, images, ThreadPoolExecutor(DOWNLOADS, "files"), track, description)
-    found = dict(zip(images, results, strict=False))
+    found = dict(zip(images, results, strict=True))
     return (
         {image: each for image, each in found.items() if isinstance(each, ImageFile)},
         {image: each for image, each in found.items() if isinstance(each, str)},

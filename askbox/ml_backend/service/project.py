@@ -1,6 +1,7 @@
 """A user's Label Studio project together with its work project, as askbox sees them."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -243,20 +244,21 @@ class Project:
         new = {version: i for version, (i, at) in pool.unchecked.items() if at >= recently}
         unstamped = pool.unstamped | new
         images = {*unstamped.values(), *unread} - self.unreadable().keys()
-        self.reread(
-            sorted(images, reverse=True),
-            lambda items, _: takewhile(lambda _: time.monotonic() < deadline, items),
-        )
+        self.reread(sorted(images, reverse=True), deadline=deadline)
         digests = {version: self.images.digest(image) for version, image in unstamped.items()}
         self.ledger.add_stamps({version: digest for version, digest in digests.items() if digest})
         self._read_tasks()
 
     def reread(
-        self, images: Sequence[int], track: Track = silently, description: str = ""
+        self,
+        images: Sequence[int],
+        track: Track = silently,
+        description: str = "",
+        deadline: float = math.inf,
     ) -> dict[int, str]:
         """Fetches the images, so that a changed file shows. Returns the readable ones' digests."""
         source = self.images
-        files, reasons = examine(source, images, track, description)
+        files, reasons = examine(source, images, track, description, deadline)
         digests = {image: file.digest for image, file in files.items()}
         self.unshowable.update(file.digest for file in files.values() if file.needs_rendition)
         deep = [image for image, file in files.items() if file.is_deep]
