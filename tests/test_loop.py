@@ -4,11 +4,13 @@ import json
 import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageEnhance
 from pycocotools.coco import COCO
 
@@ -308,10 +310,9 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
     assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
 
 
-def test_an_image_of_something_else_is_of_another_scene(history, shapes, store, tmp_path):
-    stripes = 255 * (np.indices((252, 336)).sum(0) // 9 % 2)
-    Image.fromarray(stripes.astype(np.uint8)).save(tmp_path / "stripes.png")
-    images = replace(shapes, files={**shapes.files, 0: tmp_path / "stripes.png"})
+def test_a_photo_among_drawn_shapes_is_of_another_scene(history, shapes, store):
+    photo = Path(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    images = replace(shapes, files={**shapes.files, 0: photo})
     store = FeatureStore(store.folder.parent, store.networks, images)
     model = replace(history[0][1].model, store=store)
     alike = [i for i in range(8) if model.scene(i) @ model.scene(1) >= SAME_SCENE]
