@@ -6,6 +6,7 @@ OUT gets `trained`, `best` and `small`, for `benchmarks.shipping` to measure.
 """
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from askbox.cli.common import networks
@@ -25,6 +26,15 @@ from askbox.selectors.state import LoopState
 from askbox.simulation.dataset import Split
 
 
+def boxed_until(objects: int, pool: Split, images: Iterable[int]) -> list[Answer]:
+    """The true boxes of the first of these images, until they hold that many objects."""
+    answers: list[Answer] = []
+    for image in images:
+        if sum(len(each.boxes) for each in answers) < objects:
+            answers.append(Answer(Kind.BOXES, image, tuple(pool.objects[image])))
+    return answers
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
@@ -34,11 +44,8 @@ def main() -> None:
     options = parser.parse_args()
 
     pool = Split.load(options.dataset / "pool.json")
-    images, answers = shuffled(pool.files, 0, 1)[: options.part], list[Answer]()
-    for image in images:
-        if sum(len(each.boxes) for each in answers) < options.objects:
-            answers.append(Answer(Kind.BOXES, image, tuple(pool.objects[image])))
-    state = LoopState(pool.classes, images, answers, Settings())
+    images = shuffled(pool.files, 0, 1)[: options.part]
+    state = LoopState(pool.classes, images, boxed_until(options.objects, pool, images), Settings())
     store = FeatureStore(feature_folder(), networks(Environment.load()), pool)
 
     heads = HeadLearner(store).fit(state.classes, state.labels, state.settings, silently, False)
