@@ -32,7 +32,7 @@ class DoubtfulObjects:
         # A question is wasted on an image that is about to be labelled whole, or on a copy.
         images = context.ranking[allocation.images_per_round :]
         copies = copies_ahead(images, observed)
-        taken = {ask.image for ask in (*state.pending, *queued) if not ask.kind.is_question}
+        taken = state.taken_images(queued)
         found = {i: observed.candidates[i] for i in images if not copies[i] and i not in taken}
         if len(state.classes) < 2 or seconds <= 0 or not any(found.values()):
             return []

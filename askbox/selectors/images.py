@@ -22,8 +22,7 @@ class RankedImages:
 
     def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         state, allocation = context.state, context.allocation
-        taken = {ask.image for ask in (*state.pending, *queued) if not ask.kind.is_question}
-        closed = state.skipped_images | taken
+        closed = state.skipped_images | state.taken_images(queued)
         ranked = [image for image in context.ranking if image not in closed]
         soon = min(allocation.images_per_round, MAX_BEST_PREDRAWN)
         asks = [

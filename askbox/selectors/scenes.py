@@ -30,9 +30,8 @@ class NewScenes:
         state, model = context.state, context.model
         if model.reliance.mean() < MIN_RELIANCE:
             return []
-        taken = {ask.image for ask in (*state.pending, *queued) if not ask.kind.is_question}
-        untouched = context.observed.found.keys() - taken - state.skipped_images
-        images = shuffled(untouched, state.settings.seed)
+        closed = state.skipped_images | state.taken_images(queued)
+        images = shuffled(context.observed.found.keys() - closed, state.settings.seed)
         if len(images) < MIN_IMAGES:
             return []
         scenes = model.map_images(model.scene, images, context.track, "Comparing scenes")

@@ -83,6 +83,10 @@ class LoopState(ProjectLabels):
         """The images that came back for boxes, and whose box task waits or was skipped."""
         return {ask.image for ask in (*self.pending, *self.skipped) if ask.kind is Kind.BOXES}
 
+    def taken_images(self, queued: Sequence[Ask]) -> set[int]:
+        """The images that already have a whole-image task, pending or queued."""
+        return {ask.image for ask in (*self.pending, *queued) if not ask.kind.is_question}
+
     @property
     def is_teaching(self) -> bool:
         """True until enough objects are boxed for a first model, or no image is left to box."""
