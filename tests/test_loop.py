@@ -201,7 +201,7 @@ def test_an_unreadable_image_is_reported_and_skipped(shapes, store, tmp_path):
 
 
 def test_the_cache_goes_by_content_and_mends_a_damaged_entry(shapes, networks, tmp_path):
-    images = replace(shapes, files={1: shapes.files[1], 2: shapes.files[1]}, _digests={})
+    images = replace(shapes, files={1: shapes.files[1], 2: shapes.files[1]})
     store = FeatureStore(tmp_path, networks, images)
     expected = store.get(1, FeatureConfig()).patches
     assert FeatureStore(tmp_path, networks, images).get(2, FeatureConfig()).patches.equal(expected)

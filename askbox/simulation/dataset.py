@@ -24,7 +24,7 @@ class Split:
     sizes_wh: dict[int, tuple[float, float]]
     objects: dict[int, list[Box]]
     ignored: dict[int, list[Box]]  # iscrowd: neither labelled nor scored
-    _digests: dict[int, str] = field(default_factory=dict)
+    _digests: dict[Path, str] = field(default_factory=dict)  # copies of a split share it
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -93,11 +93,11 @@ class Split:
             content = self.files[image].read_bytes()
         except OSError as error:
             raise UnreadableImage(f"{self.files[image]}: {error.strerror}") from error
-        self._digests[image] = content_digest(content)
+        self._digests[self.files[image]] = content_digest(content)
         return content
 
     def digest(self, image: int) -> str | None:
-        return self._digests.get(image)
+        return self._digests.get(self.files[image])
 
 
 class SplitImages:

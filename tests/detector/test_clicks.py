@@ -45,7 +45,7 @@ def store(home, networks, shapes, tmp_path_factory):
             margin = np.array([1, 1, -1, -1]) * 0.015 * (box.label == 1)
             ImageDraw.Draw(picture).ellipse(list(336 * (box.xyxy + margin)), fill="navy")
         picture.save(files[image])
-    return FeatureStore(home / "features", networks, replace(shapes, files=files, _digests={}))
+    return FeatureStore(home / "features", networks, replace(shapes, files=files))
 
 
 def boxer_for(store, reliance=1.0, segment=True):

@@ -132,6 +132,7 @@ class Editor:
         button = self.page.locator(".askbox-picker .lsf-label:visible").nth(label)
         if "lsf-label_selected" not in button.get_attribute("class"):
             self.page.keyboard.press(str(label + 1))
+        expect(button).to_contain_class("lsf-label_selected")
 
     def click(self, x, y):
         self.page.mouse.click(*self.at(x, y))

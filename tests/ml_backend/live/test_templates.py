@@ -212,20 +212,25 @@ def test_slips_store_no_wrong_class_and_no_extra_object(make_project, page, shap
     project.add(Ask(Kind.CLICKS, 1), Ask(Kind.CLICKS, 2))
     project.add(Ask(Kind.BOXES, 3), predicted=False)
     editor = project.open(page)
+    selected = page.get_by_text("A point is selected")
 
-    page.keyboard.press("1")
-    page.mouse.dblclick(*editor.at(0.2, 0.2))
-    page.keyboard.press("Escape")
+    def go_on(key, label):
+        page.keyboard.press(key)
+        expect(selected).to_be_hidden()
+        editor.pick(label)
+
     editor.pick(0)
+    page.mouse.dblclick(*editor.at(0.2, 0.2))
+    go_on("Escape", 0)
     page.mouse.dblclick(*editor.at(0.5, 0.2), delay=60)  # slow enough to select its point
-    expect(page.get_by_text("A point is selected")).to_be_visible()
-    page.keyboard.press("Escape")
-    editor.pick(2)
+    expect(selected).to_be_visible()
+    go_on("Escape", 2)
     editor.click(0.5, 0.8)
     page.locator(".lsf-outliner-item", has_text="triangle").click()
-    page.keyboard.press("Backspace")
-    editor.pick(1)
+    expect(selected).to_be_visible()
+    go_on("Backspace", 1)
     editor.click(0.8, 0.2)
+    expect(page.locator(".lsf-outliner-item").last).to_contain_text("square")
     with slow_images():
         assert labels_of(project, editor.submit(wait_for_picture=False)) == [0, 0, 1]
         page.keyboard.press("2")
