@@ -1,7 +1,12 @@
 """A Label Studio ML backend that trains an object detector from few boxes, clicks and questions."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# PyTorch's threads spin while they wait for each other, by default for milliseconds. That slows
+# training several times over once another program uses a core. OpenMP reads this as it loads.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 if TYPE_CHECKING:
     from askbox.api import Project

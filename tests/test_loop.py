@@ -24,6 +24,7 @@ from askbox.core.progress import silently
 from askbox.core.settings import Settings
 from askbox.detector import folds
 from askbox.detector.features.choice import choose_feature_config
+from askbox.detector.features.feature_map import signature
 from askbox.detector.features.store import LAYERS, FeatureConfig, FeatureStore, compute_features
 from askbox.detector.fitting import Fitter
 from askbox.detector.head_learner import HeadLearner
@@ -300,13 +301,13 @@ def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path)
         FeatureStore(store.folder.parent, store.networks, images),
         history[0][1].model.model,
     )
-    signatures = [model.feature_map(store, image).signature() for image in range(20)]
+    signatures = [signature(model.feature_map(store, image).reduced) for image in range(20)]
     assert [i for i in range(20) if signatures[i] @ signatures[1] >= NEAR_COPY] == [0, 1]
     before_training = folds.signatures(
         list(range(6)), store, model.feature_config, model.projection, silently
     )
     alike = dict.fromkeys(range(6), ImageLabels(tuple(shapes.objects[1])))
-    clusters = folds.cluster(alike, before_training)
+    clusters = folds.cluster(alike, before_training.__getitem__)
     assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
 
 

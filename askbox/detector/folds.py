@@ -1,17 +1,18 @@
 """Dealing images into folds for cross-validation, with each group and its near-copies in one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import compress
 
+import numpy as np
 import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
-from torch.nn import functional
 
 from askbox.core.boxes import Floats, corners
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
-from askbox.detector.features.feature_map import REDUCED, Projection
+from askbox.detector.features.feature_map import REDUCED, Projection, signature
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.heads.ensemble import FOLDS
 from askbox.detector.learner import NEAR_COPY
@@ -19,7 +20,6 @@ from askbox.detector.parallel import in_parallel
 from askbox.detector.placement import Placed, share_objects
 
 MIN_FOLDS = 2
-CELLS = 6  # along each side of a signature
 LARGEST_FOLD = 0.6  # of the images in folds; a member that misses more would weaken the model
 
 
@@ -44,14 +44,18 @@ def is_lopsided(folds: Mapping[int, int]) -> bool:
     return max(Counter(folds.values()).values(), default=0) > LARGEST_FOLD * len(folds)
 
 
-def cluster(known: Mapping[int, ImageLabels], signatures: Floats) -> dict[int, int]:
+def cluster(
+    known: Mapping[int, ImageLabels], signatures_of: Callable[[list[int]], Floats]
+) -> dict[int, int]:
     """A number for each image. Images share it if a chain of groups and near-copies links them.
 
-    `signatures` holds a unit vector for each image. All images of a fixed camera look alike, so
+    `signatures_of` gives a unit vector for each image. All images of a fixed camera look alike, so
     near-copies must also have most of their objects in the same places.
     """
-    same_objects = share_objects([_centres(each) for each in known.values()])
-    linked = (signatures @ signatures.T >= NEAR_COPY) & same_objects
+    linked = share_objects([_centres(each) for each in known.values()])
+    if (is_paired := linked.sum(1) > 1).any():  # only these images need to be read
+        vectors = signatures_of(list(compress(known, is_paired)))
+        linked[np.ix_(is_paired, is_paired)] &= vectors @ vectors.T >= NEAR_COPY
     first: dict[str, int] = {}
     for place, each in enumerate(known.values()):
         if each.group is not None:
@@ -74,12 +78,10 @@ def signatures(
     projection: Projection,
     track: Track,
 ) -> Floats:
-    """(images, D) as FeatureMap.signature gives them, but before there is a model."""
+    """(images, D) from before there is a model."""
 
     def layout(image: int) -> Tensor:
-        patches = store.get(image, config).patches[None].permute(0, 3, 1, 2)  # quick to pool
-        cells = functional.adaptive_avg_pool2d(patches, CELLS)[0].flatten(1).T
-        return ((cells - projection.centre) @ projection.basis[:, :REDUCED]).flatten()
+        centred = store.get(image, config).patches - projection.centre
+        return signature(centred @ projection.basis[:, :REDUCED])
 
-    found = in_parallel(layout, images, track, "Finding near-copies")
-    return functional.normalize(torch.stack(found)).cpu().numpy()
+    return torch.stack(in_parallel(layout, images, track, "Finding near-copies")).cpu().numpy()

@@ -18,6 +18,7 @@ from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
 from askbox.detector.features.choice import SAMPLE_OBJECTS, choose_feature_config
+from askbox.detector.features.feature_map import signature
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.geometry import labels_of, xyxy_of
 from askbox.detector.heads import regions
@@ -88,7 +89,7 @@ class TrainedHeads:
 
     def observe(self, image: int) -> tuple[Detections, Floats]:
         feature_map = self.model.feature_map(self.store, image)
-        return self.model.detect(feature_map), feature_map.signature().cpu().numpy()
+        return self.model.detect(feature_map), signature(feature_map.reduced).cpu().numpy()
 
     def scene(self, image: int) -> Floats:
         last_layer = FeatureConfig(self.model.feature_config.encoder_zoom)

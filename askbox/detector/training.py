@@ -65,7 +65,7 @@ def train(
 ) -> Trained:
     """Needs at least one drawn box."""
     projection = fit_projection(list(known), store, config)
-    clusters = cluster(known, signatures(list(known), store, config, projection, track))
+    clusters = cluster(known, lambda images: signatures(images, store, config, projection, track))
     sizes = Counter(clusters.values())
     related = {image for image, each in clusters.items() if sizes[each] > 1}
     all_folds, are_apart = _folds(known, clusters)

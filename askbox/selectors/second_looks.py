@@ -3,19 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
 from askbox.core.boxes import Detections, Floats, corners, iou, shortlist
 from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels, click_of
 from askbox.core.sampling import shuffled
 from askbox.detector.learner import TrainedModel
+from askbox.detector.weak.synthetic_clicks import first_objects
 from askbox.questions.pricing import within
 from askbox.selectors.context import SelectionContext
 from askbox.selectors.observation import asked_boxes
 from askbox.selectors.questions import run_of
 from askbox.selectors.state import LoopState
 
-MIN_IMAGES, MAX_IMAGES = 10, 400  # complete ones; more of them rotate through
+MIN_IMAGES = 10  # complete ones
+MAX_IMAGES, MAX_OBJECTS = 400, 1500  # checked in a round; more of them rotate through
 DISPUTED, RIVAL = 0.15, 0.5  # the chances of the given class and of another
 MISSED = 0.7  # the chance that a detection is right
 UNEXPLAINED_IOU = 0.3
@@ -33,7 +36,9 @@ class SecondLooks:
             return []
         if (seconds := _seconds_to_spend(state)) <= 0:
             return []
-        objects = {i: objects[i] for i in shuffled(images, state.round)[:MAX_IMAGES]}
+        in_turn = {i: objects[i] for i in shuffled(images, state.round)[:MAX_IMAGES]}
+        enough = max(len(first_objects(in_turn, MAX_OBJECTS)), MIN_IMAGES)
+        objects = dict(islice(in_turn.items(), enough))
         found = model.map_images(
             partial(_found, model), list(objects), context.track, "Checking the answers"
         )

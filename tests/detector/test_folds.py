@@ -18,7 +18,8 @@ IMAGES = st.tuples(LABELS, st.sampled_from([None, None, "a", "b", "c"]), st.inte
 @given(st.lists(IMAGES, min_size=1, max_size=14))
 def test_a_group_and_its_near_copies_lie_in_one_fold(images):
     labels = [replace(each, group=group) for each, group, _ in images]
-    clusters = cluster(dict(enumerate(labels)), np.eye(20)[[look for _, _, look in images]])
+    signatures = np.eye(20)[[look for _, _, look in images]]
+    clusters = cluster(dict(enumerate(labels)), signatures.__getitem__)
     folds = assign_folds(dict(enumerate(labels)), clusters)
     sides = defaultdict(set)
     for image, (_, group, look) in enumerate(images):
@@ -37,7 +38,7 @@ def test_images_of_a_fixed_camera_are_copies_only_if_most_objects_stay():
         return ImageLabels(tuple(Box((x / 10, 0.9, (x + 1) / 10, 1), label) for x in columns))
 
     boards = [board(0, 1, 9), board(0, 2, 9), board(0), board(4), board(4, label=1), board()]
-    clusters = cluster(dict(enumerate(boards)), np.ones((len(boards), 1)))
+    clusters = cluster(dict(enumerate(boards)), lambda images: np.ones((len(images), 1)))
     assert list(clusters.values()) == [0, 0, 1, 2, 3, 4]
 
 

@@ -55,6 +55,12 @@ def quick_precision() -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=is_native and not is_tracing())
 
 
+def in_quick_precision(x: Tensor) -> Tensor:
+    """An input that many products will read, converted once."""
+    with quick_precision():
+        return x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x
+
+
 def size_of(image: Picture) -> tuple[int, int]:
     """Width and height."""
     return (image.shape[1], image.shape[0]) if isinstance(image, Tensor) else image.size

@@ -81,10 +81,11 @@ class FeatureMap:
     def reduced_table(self) -> Tensor:
         return summed_area_table(self.reduced)
 
-    def signature(self) -> Tensor:
-        """A unit vector of the image's coarse layout. Near-copies have nearly the same one."""
-        cells = functional.adaptive_avg_pool2d(self.reduced.permute(2, 0, 1), 6)
-        return functional.normalize(cells.flatten(), dim=0)
+
+def signature(reduced: Tensor) -> Tensor:
+    """A unit vector of an image's coarse layout. Near-copies have nearly the same one."""
+    cells = functional.adaptive_avg_pool2d(reduced.permute(2, 0, 1), 6)
+    return functional.normalize(cells.flatten(), dim=0)
 
 
 def summed_area_table(patches: Tensor) -> Tensor:

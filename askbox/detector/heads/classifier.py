@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from askbox.detector.backbones.hub import in_quick_precision
 from askbox.detector.heads.ensemble import FOLDS
 
 PENALTY = 0.004  # on the weights, for inputs of about unit length
@@ -61,10 +62,11 @@ class Classifier(nn.Module):
         optimiser = torch.optim.LBFGS(
             [weights, bias], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
         )
+        x = in_quick_precision(x)
 
         def loss() -> Tensor:
             optimiser.zero_grad()
-            logits = (x @ weights + bias).view(len(x), -1, classes)
+            logits = (x @ weights.to(x) + bias).view(len(x), -1, classes)
             fits = logits.log_softmax(2)[torch.arange(len(x)), :, labels]
             penalty = PENALTY * weights.square().sum() + BIAS_PENALTY * bias.square().sum()
             total = penalty - (fits * row_weights).sum()
