@@ -26,6 +26,7 @@ from askbox.detector import folds
 from askbox.detector.features.choice import choose_feature_config
 from askbox.detector.features.feature_map import signature
 from askbox.detector.features.store import LAYERS, FeatureConfig, FeatureStore, compute_features
+from askbox.detector.features.zoom import choose_zoom
 from askbox.detector.fitting import Fitter
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.heads.appearance import SHAPE_INPUTS
@@ -291,6 +292,26 @@ def test_small_objects_get_a_finer_grid(store):
     assert (
         choose_feature_config({1: ImageLabels(drawn=(Box((0, 0, 0.3, 0.3), 0),))}, store).zoom == 1
     )
+
+
+def test_the_zoom_follows_small_objects_that_come_later_until_it_settles(store):
+    def zoom(*crowds):
+        """Only the first image exists."""
+        known = {
+            1 + 100 * place: ImageLabels((Box((0, 0, side, side), 0),) * count)
+            for place, (count, side) in enumerate(crowds)
+        }
+        return choose_feature_config(known, store, try_proposer=False).zoom
+
+    assert zoom((60, 0.3)) == 1
+    assert zoom((60, 0.3), (40, 0.05)) == 2
+    assert zoom((60, 0.3), (140, 0.3), (500, 0.05)) == 1
+
+
+@pytest.mark.parametrize(("count", "side", "zoom"), [(4, 1.1, 1), (5, 1.1, 1.5), (5, 0.3, 2)])
+def test_a_rare_class_of_small_objects_raises_the_zoom_of_fine_features(count, side, zoom):
+    objects = [(0, 6)] * 100 + [(1, side)] * count
+    assert (choose_zoom(objects, is_fine=True), choose_zoom(objects, is_fine=False)) == (zoom, 1)
 
 
 def test_a_near_copy_is_told_from_other_images(history, shapes, store, tmp_path):

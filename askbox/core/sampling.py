@@ -1,11 +1,15 @@
-"""Seeded random orders of images, and the bounded sample that a round trains on."""
+"""Seeded random orders of images, and the bounded samples that a round works on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import accumulate
 
+from askbox.core.answers import Box
 from askbox.core.labels import ImageLabels
 
 MAX_TRAINED, ALWAYS_TRAINED = 2000, 64  # images
+
+Drawn = Mapping[int, Sequence[Box]]  # by image
 
 
 def training_sample(known: Mapping[int, ImageLabels], seed: int) -> dict[int, ImageLabels]:
@@ -16,6 +20,12 @@ def training_sample(known: Mapping[int, ImageLabels], seed: int) -> dict[int, Im
     wanted += shuffled(unchecked, seed) + shuffled(known, seed)
     kept = set(list(dict.fromkeys(wanted))[:MAX_TRAINED])
     return {image: each for image, each in known.items() if image in kept}
+
+
+def first_objects(drawn: Drawn, count: int) -> dict[int, Sequence[Box]]:
+    """As many of the first images as hold this number of objects."""
+    before = accumulate(map(len, drawn.values()), initial=0)
+    return {i: boxes for (i, boxes), n in zip(drawn.items(), before, strict=False) if n < count}
 
 
 def shuffled(images: Iterable[int], *seed: int) -> list[int]:

@@ -170,7 +170,7 @@ class HeadLearner:
     ) -> TrainedHeads:
         store, unreadable = self.store, dict[int, str]()
         boxed = {image: each for image, each in labels.items() if each.drawn}
-        sample = _first_readable(boxed, store, track, unreadable)
+        sample = _with_first_read(boxed, store, track, unreadable)
         _require(sample, unreadable)
         config = _obtainable_config(sample, boxed, store, settings, track)
         labels = {i: labels[i] for i in _readable(labels, store, config, track, unreadable)}
@@ -179,16 +179,15 @@ class HeadLearner:
         return TrainedHeads(parts, store, labels, unreadable)
 
 
-def _first_readable(
+def _with_first_read(
     boxed: Mapping[int, ImageLabels], store: FeatureStore, track: Track, unreadable: dict[int, str]
 ) -> dict[int, ImageLabels]:
-    """The images that choose the features. Only they need the plain ones."""
-    sample, objects = {}, 0
+    """The images that choose the features. Only the first need the plain ones, or else drop out."""
+    objects = 0
     for image, labels in boxed.items():
         if objects < SAMPLE_OBJECTS and _readable([image], store, PLAIN, track, unreadable):
-            sample[image] = labels
-            objects += len(labels.objects)
-    return sample
+            objects += len(labels.drawn or ())
+    return {image: labels for image, labels in boxed.items() if image not in unreadable}
 
 
 def _obtainable_config(

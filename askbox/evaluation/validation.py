@@ -7,10 +7,10 @@ from statistics import mean
 from askbox.core.boxes import LIKELY, RIGHT_IOU
 from askbox.core.costs import Costs
 from askbox.core.progress import Track
-from askbox.core.sampling import shuffled
+from askbox.core.sampling import first_objects, shuffled
 from askbox.detector.calibration import fit_scaling, scaled
 from askbox.detector.learner import FEW_IMAGES, TrainedModel
-from askbox.detector.weak.synthetic_clicks import first_objects, overlaps_by_size
+from askbox.detector.weak.synthetic_clicks import overlaps_by_size
 from askbox.evaluation.by_class import Ranking, rankings
 from askbox.evaluation.learning_curve import Sample, estimate_accuracy
 from askbox.evaluation.stats import Predrawing, ValidationStats, predrawing

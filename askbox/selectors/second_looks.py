@@ -8,9 +8,8 @@ from itertools import islice
 from askbox.core.answers import Ask, Box, Kind, Purpose
 from askbox.core.boxes import Detections, Floats, corners, iou, shortlist
 from askbox.core.labels import SAME_OBJECT_IOU, ImageLabels, click_of
-from askbox.core.sampling import shuffled
+from askbox.core.sampling import first_objects, shuffled
 from askbox.detector.learner import TrainedModel
-from askbox.detector.weak.synthetic_clicks import first_objects
 from askbox.questions.pricing import within
 from askbox.selectors.context import SelectionContext
 from askbox.selectors.observation import asked_boxes

@@ -1,6 +1,9 @@
 """Choosing what to compute for a project, and which proposals to trust, from its drawn boxes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
+from math import prod
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -9,13 +12,13 @@ from torch import Tensor
 from askbox.core.answers import Box
 from askbox.core.boxes import RIGHT_IOU, corners, iou
 from askbox.core.labels import ImageLabels
+from askbox.core.sampling import ALWAYS_TRAINED, Drawn, first_objects
 from askbox.detector.features.store import FeatureConfig, FeatureStore
+from askbox.detector.features.zoom import Sized, choose_zoom
 
-SAMPLE_OBJECTS = 50  # only the earliest count, so that the choice settles and the cache stays valid
-ZOOMS = (1.0, 1.5, 2.0, 3.0)
-MIN_OBJECT_PATCHES = 1.5  # the side that three objects in four must reach
-# Fine features are cheap to zoom, so with them it aims for a longer side, up to this zoom.
-GOOD_OBJECT_PATCHES, GOOD_ZOOM = 2.5, 2.0
+# Only the earliest objects count, so that the choice settles and the cache stays valid.
+SAMPLE_OBJECTS = 50  # whose images are read
+SIZED_OBJECTS = 200  # fewer may all be in one image, or from one distance
 CONTEXT_ZOOM = 0.6  # fine features show the details, so the encoder can read a smaller image
 MIN_OBJECTNESS = 0.1
 MAX_PROPOSER_MISSES = 0.5  # beyond this share, the pretrained proposer does not earn its compute
@@ -28,27 +31,36 @@ def choose_feature_config(
     try_proposer: bool = True,
     try_fine: bool = True,
 ) -> FeatureConfig:
-    sides: list[float] = []
-    missed: list[bool] = []
-    for image, knowledge in known.items():
-        if not knowledge.drawn or len(sides) >= SAMPLE_OBJECTS:
-            continue
-        xyxy = corners(knowledge.drawn)
-        extent = store.networks.encoder.map_size(store.get(image, FeatureConfig()).size_wh, zoom=1)
-        sides.extend(np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) * extent).prod(1)))
-        missed += _missed(knowledge.drawn, image, store) if try_proposer else [True]
-    small = np.quantile(sides, 0.25)
-    zoom = next((z for z in ZOOMS if small * z >= MIN_OBJECT_PATCHES), ZOOMS[-1])
-    if np.mean(missed) <= MAX_PROPOSER_MISSES:
-        return FeatureConfig(zoom, proposer=True)
+    """The images of the first SAMPLE_OBJECTS must be readable, or have the plain features."""
+    drawn = {image: each.drawn for image, each in known.items() if each.drawn}
+    sample, sizes = first_objects(drawn, SAMPLE_OBJECTS), _first_sizes(drawn, store)
+    zoom = choose_zoom(sizes, is_fine=False)
+    if try_proposer:
+        missed = [each for image, boxes in sample.items() for each in _missed(boxes, image, store)]
+        if np.mean(missed) <= MAX_PROPOSER_MISSES:
+            return FeatureConfig(zoom, proposer=True)
     # What the proposer cannot find is seldom an everyday object, which the last layer knows best.
-    good = next((z for z in ZOOMS if small * z >= GOOD_OBJECT_PATCHES), GOOD_ZOOM)
-    fine_zoom = max(zoom, min(good, GOOD_ZOOM))
+    fine_zoom = choose_zoom(sizes, is_fine=True)
     fine = FeatureConfig(fine_zoom, textures=True, fine=True, context_zoom=CONTEXT_ZOOM)
-    first = next(image for image, each in known.items() if each.drawn)
+    first = next(iter(sample))
     if try_fine and (store.has(first, fine) or store.networks.fine_encoder.is_available):
         return fine
     return FeatureConfig(zoom, textures=True)
+
+
+def _first_sizes(drawn: Drawn, store: FeatureStore) -> list[Sized]:
+    """The later images are not read, and count as being of the first ones' mean size."""
+    encoder = store.networks.encoder
+    patches = {
+        image: prod(encoder.map_size(store.get(image, FeatureConfig()).size_wh, zoom=1))
+        for image in first_objects(drawn, SAMPLE_OBJECTS)
+    }
+    usual, sizes = fmean(patches.values()), list[Sized]()
+    for image, boxes in islice(first_objects(drawn, SIZED_OBJECTS).items(), ALWAYS_TRAINED):
+        xyxy = corners(boxes)
+        areas = (xyxy[:, 2:] - xyxy[:, :2]).prod(1) * patches.get(image, usual)
+        sizes += zip([box.label for box in boxes], np.sqrt(areas), strict=True)
+    return sizes
 
 
 def learned_proposal_weights(

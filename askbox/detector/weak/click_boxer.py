@@ -16,6 +16,7 @@ from askbox.core.answers import Box, Click
 from askbox.core.boxes import corners, iou
 from askbox.core.errors import UnreadableImage
 from askbox.core.labels import ImageLabels
+from askbox.core.sampling import first_objects
 from askbox.detector.features.choice import SAMPLE_OBJECTS
 from askbox.detector.features.store import FeatureStore
 from askbox.detector.geometry import around, centres, labels_of, sizes, strays
@@ -25,7 +26,6 @@ from askbox.detector.weak.clicks import boxes_for_clicks
 from askbox.detector.weak.sizes import SizePrior, size_prior
 from askbox.detector.weak.synthetic_clicks import (
     PRIOR_SPREAD,
-    first_objects,
     overlaps_by_size,
     synthetic_clicks,
 )

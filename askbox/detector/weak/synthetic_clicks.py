@@ -1,15 +1,14 @@
 """Synthetic clicks on drawn boxes, to measure the ways of boxing a click at no human cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from askbox.core.answers import Box, Click
 from askbox.core.boxes import click_near_centre, corners, iou
+from askbox.core.sampling import Drawn
 
 PRIOR_SPREAD = 0.1  # a click's standard deviation, in box sides, until it has been measured
-
-Drawn = Mapping[int, Sequence[Box]]
 
 
 def synthetic_clicks(
@@ -18,12 +17,6 @@ def synthetic_clicks(
     """A click on each box. They repeat in every round, so the segmenter's masks stay cached."""
     random = np.random.default_rng(abs(image))
     return tuple(click_near_centre(box, spread, random) for box in boxes)
-
-
-def first_objects(drawn: Drawn, count: int) -> dict[int, Sequence[Box]]:
-    """As many of the first images as hold this number of objects."""
-    before = np.cumsum([0, *map(len, drawn.values())])
-    return {i: boxes for (i, boxes), n in zip(drawn.items(), before, strict=False) if n < count}
 
 
 def overlaps_by_size(drawn: Drawn, spread: float = PRIOR_SPREAD) -> list[float | None]:
