@@ -1,0 +1,19 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does PyTorch use GNU OpenMP")
+@pytest.mark.parametrize(("own", "expected"), [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7)])
+def test_pytorchs_threads_spin_briefly_unless_the_user_says_otherwise(own, expected):
+    others = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"}
+    report = subprocess.run(
+        [sys.executable, "-c", "import askbox, torch"],
+        env={**others, **own, "OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert f"GOMP_SPINCOUNT = '{expected}'" in report.stderr
