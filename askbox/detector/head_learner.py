@@ -199,7 +199,7 @@ def _obtainable_config(
 ) -> FeatureConfig:
     """The best features that most boxed images can have. Of lost images, some may be cached."""
     for try_fine in (True, False):
-        config = choose_feature_config(sample, store, settings.proposer == "auto", try_fine)
+        config = choose_feature_config(sample, store, settings.proposer == "auto", try_fine, track)
         if not config.textures:
             return config
         lost: dict[int, str] = {}

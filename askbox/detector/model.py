@@ -63,7 +63,7 @@ class Model(nn.Module):
         self.region_head = regions.Head(channels, len(classes), config.fine)
         self.edge_refiner = EdgeRefiner(channels) if config.fine else None
         self.finetuned: FinetunedModel | None = None
-        self.finetuned_weight = 0.0  # its share in the fused scores
+        self.finetuned_weight = 0.0  # its share in the fused scores, where the proposer is no help
 
     def has_finetuned(self, finetuned: FinetunedModel) -> bool:
         return self.finetuned is not None and self.finetuned.name == finetuned.name
@@ -76,6 +76,11 @@ class Model(nn.Module):
     @property
     def learns_proposals(self) -> bool:
         return bool(self.reliance.max() >= MIN_RELIANCE)
+
+    @property
+    def fusion_weights(self) -> Tensor:
+        """(classes,) the fine-tuned detector's shares. It cannot match the pretrained proposer."""
+        return self.finetuned_weight * self.reliance.cpu()
 
     def feature_map(
         self, store: FeatureStore, image: int, fold: int = NO_FOLD, flip: Flip = Flip.NONE
@@ -126,7 +131,7 @@ class Model(nn.Module):
         found = self.detect(self.feature_map(store, image))
         if self.finetuned:
             with suppress(UnreadableImage):  # the heads' features may have outlasted the image
-                return fused(found, self.finetuned.detect(store, image), self.finetuned_weight)
+                return fused(found, self.finetuned.detect(store, image), self.fusion_weights)
         return found
 
     def detect(self, feature_map: FeatureMap) -> Detections:
@@ -146,7 +151,8 @@ class Model(nn.Module):
         xyxy = (votes @ scored.xyxy / votes.sum(1, keepdim=True)).clamp(0, 1)
         scores = scores[kept] * shares[:, None]
         if self.edge_refiner:
-            xyxy, sureness = self.edge_refiner.refine(feature_map.features, xyxy, feature_map.fold)
+            reliance, refine = scored.classes[kept] @ self.reliance, self.edge_refiner.refine
+            xyxy, sureness = refine(feature_map.features, xyxy, feature_map.fold, reliance)
             scores *= sureness.sqrt()[:, None]
             kept = nms(xyxy, scores.amax(1), NMS_IOU)  # two boxes may have found the same edges
             xyxy, scores = xyxy[kept], scores[kept]

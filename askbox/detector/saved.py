@@ -59,7 +59,7 @@ class SavedModel:
         features = compute_features(picture, self.networks, self.model.feature_config)
         found = self.model.detect(self.model.feature_map_of(features))
         if finetuned := self.model.finetuned:
-            found = fused(found, as_detections(finetuned(picture)), self.model.finetuned_weight)
+            found = fused(found, as_detections(finetuned(picture)), self.model.fusion_weights)
         boxes = self.model.calibrated(found.guesses())
         scores, labels = np.array([b.score for b in boxes]), np.array([b.label for b in boxes])
         return corners(boxes) * (picture.size * 2), scores, labels

@@ -18,8 +18,8 @@ from askbox.core.errors import UnreadableImage
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track, silently
 from askbox.core.settings import Settings
-from askbox.detector.features.choice import learned_proposal_weights
 from askbox.detector.features.flips import flips_for
+from askbox.detector.features.misses import learned_proposal_weights
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.fitting import Fitter, fit_projection
 from askbox.detector.folds import assign_folds, cluster, is_lopsided, signatures

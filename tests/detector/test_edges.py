@@ -72,14 +72,19 @@ def test_displaced_sides_return_to_their_objects(trained, store, shapes):
         noise = 0.1 * torch.randn(truth.shape, generator=generator).to(truth)
         rough = truth + noise * sizes(truth).repeat(1, 2)
         before += box_iou(rough, truth).diagonal().tolist()
-        after += box_iou(refiner.refine(features, rough, NO_FOLD)[0], truth).diagonal().tolist()
+        moved, _ = refiner.refine(features, rough, NO_FOLD, torch.ones(len(rough)))
+        after += box_iou(moved, truth).diagonal().tolist()
+        kept, sureness = refiner.refine(features, rough, NO_FOLD, torch.zeros(len(rough)))
+        assert torch.allclose(kept, rough.clamp(0, 1), atol=1e-6) and (sureness == 1).all()
     assert np.mean(before) < 0.8 < 0.87 < np.mean(after)
 
 
 @pytest.mark.parametrize("xyxy", [[], [[0, 0, 1, 1]], [[1, 1, 1, 1]], [[0.5, 0, 0.5001, 1]]])
 def test_odd_boxes_stay_boxes_inside_the_image(trained, store, xyxy):
     boxes = xyxy_of([Box(each, 0) for each in xyxy])
-    moved, sureness = trained.model.edge_refiner.refine(store.get(1, FINE), boxes, NO_FOLD)
+    moved, sureness = trained.model.edge_refiner.refine(
+        store.get(1, FINE), boxes, NO_FOLD, torch.ones(len(boxes))
+    )
     assert len(moved) == len(xyxy) and (moved[:, :2] < moved[:, 2:]).all()
     assert all(((each >= 0) & (each <= 1)).all() for each in (moved, sureness))
 

@@ -16,7 +16,7 @@ from askbox.core.boxes import LIKELY, Detections, corners, iou
 from askbox.core.labels import ImageLabels, ProjectLabels
 from askbox.core.progress import silently
 from askbox.core.settings import Settings
-from askbox.detector.features.store import FeatureStore
+from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.finetuned import fusion
 from askbox.detector.finetuned.checkpoint import Checkpoint, Record
 from askbox.detector.finetuned.crops import SIDE, CropSampler, TrainingImage
@@ -28,11 +28,13 @@ from askbox.detector.finetuned.spell import Spell
 from askbox.detector.finetuned.targets import Targets, all_objects, corrected
 from askbox.detector.head_learner import HeadLearner
 from askbox.detector.shipping.card import ShippedCard
-from askbox.detector.storage import save_model
+from askbox.detector.storage import model_files, save_model
+from askbox.detector.training import train
 from askbox.distillation import Student, write_small
 from askbox.evaluation.metrics import accuracy
 from tests.detector.test_shipping import assert_ships_the_same_detections
 
+EVEN = torch.tensor([0.5, 0.5])
 SHARES = st.floats(0.002, 1)  # of an image's long side
 LEFT, MIDDLE, RIGHT = ((x, 0.1, x + 0.2, 0.3) for x in (0.0, 0.4, 0.8))
 
@@ -97,8 +99,9 @@ def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weigh
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fusion, "CLASS_POWER", 1)  # which has a test of its own
-        merged = fusion.fused(quick, finetuned, weight)
-    expected = (1 - weight) * quick.scores.sum(0) + weight * finetuned.scores.sum(0)
+        weights = np.array([weight, 0.5], dtype=np.float32)
+        merged = fusion.fused(quick, finetuned, torch.tensor(weights))
+    expected = (1 - weights) * quick.scores.sum(0) + weights * finetuned.scores.sum(0)
     assert merged.scores.sum(0) == pytest.approx(expected, abs=1e-4)
     assert max(first, second) <= len(merged) <= first + second
     assert (np.diff(merged.scores.max(1)) <= 0).all()
@@ -106,7 +109,7 @@ def test_fusion_keeps_each_models_share_of_the_scores(seed, first, second, weigh
 
 def test_a_sure_object_of_doubtful_class_outranks_a_doubtful_object():
     both = found((LEFT, (0.6, 0.2)), (RIGHT, (0, 0.25)))
-    merged = fusion.fused(both, both, 0.5)
+    merged = fusion.fused(both, both, EVEN)
     assert merged.xyxy == pytest.approx(both.xyxy)
     assert merged.scores[1, 1] == pytest.approx(0.25)
     assert merged.scores[0, 0] > merged.scores[0, 1] > merged.scores[1, 1]
@@ -114,17 +117,18 @@ def test_a_sure_object_of_doubtful_class_outranks_a_doubtful_object():
 
 def test_scores_are_the_same_whether_the_other_model_finds_nothing_or_something_else():
     doubtful, elsewhere = found((LEFT, (0.6, 0.3))), found((RIGHT, (0.1, 0)))
-    expected = fusion.fused(doubtful, elsewhere, 0.5).scores[0]
+    expected = fusion.fused(doubtful, elsewhere, EVEN).scores[0]
     for pair in ((doubtful, found()), (found(), doubtful)):
-        assert fusion.fused(*pair, 0.5).scores[0] == pytest.approx(expected)
+        assert fusion.fused(*pair, EVEN).scores[0] == pytest.approx(expected)
 
 
 def test_the_model_that_does_better_on_held_out_images_weighs_more():
     truth = {image: [Box(LEFT, 0)] for image in range(30)}
     right, wrong = (dict.fromkeys(truth, found((xyxy, (0.9, 0)))) for xyxy in (LEFT, RIGHT))
-    assert fusion.fusion_weight(right, wrong, truth) == fusion.MIN_WEIGHT
-    assert fusion.fusion_weight(wrong, right, truth) == fusion.MAX_WEIGHT
-    assert fusion.fusion_weight(right, right, truth) == fusion.fusion_weight({}, {}, {}) == 0.5
+    assert fusion.fusion_weight(right, wrong, truth, {0}) == fusion.MIN_WEIGHT
+    assert fusion.fusion_weight(wrong, right, truth, {0}) == fusion.MAX_WEIGHT
+    assert fusion.fusion_weight(right, right, truth, {0}) == 0.5
+    assert fusion.fusion_weight(right, wrong, truth, {1}) == 0.5  # the proposer has class 0
 
 
 def test_a_spell_is_due_when_the_labels_have_grown_or_people_have_stopped(monkeypatch):
@@ -237,6 +241,26 @@ def test_a_fused_model_gives_the_same_boxes_saved_and_shipped(checkpoint, heads,
     pictures = [picture, *map(picture.resize, [(401, 283), (40, 30), (3000, 2)])]
     shipped = assert_ships_the_same_detections(tmp_path, tmp_path / "out", pictures)
     assert shipped.detect(Image.new("RGB", (336, 60), picture.getpixel((0, 0)))) == []
+
+
+def test_it_has_no_say_in_a_class_that_the_proposer_finds(
+    checkpoint, heads, shapes, tmp_path, monkeypatch
+):
+    reliance = torch.tensor([0.0, 1.0, 1.0])
+    monkeypatch.setattr("askbox.detector.training.learned_proposal_weights", lambda *_: reliance)
+    config = FeatureConfig(proposer=True, textures=True, fine=True)
+    settings, store = Settings(mirror=False, segmenter="off"), heads.store
+    quick = train(shapes.classes, heads.labels, store, config, settings).model
+    monkeypatch.setattr(fusion, "CLASS_POWER", 1)
+    own, other = quick.detect_fused(store, 40), checkpoint.model.detect(store, 40)
+    model = quick.with_finetuned(checkpoint.model, 0.5)
+    merged = model.detect_fused(store, 40)
+    expected = own.scores.sum(0) * [1, 0.5, 0.5] + other.scores.sum(0) * [0, 0.5, 0.5]
+    assert other.scores[:, 0].max() > 0.3
+    assert merged.scores.sum(0) == pytest.approx(expected, abs=0.1)
+
+    save_model(model_files(model, list(enumerate(shapes.classes)), store.networks), tmp_path)
+    assert_ships_the_same_detections(tmp_path, tmp_path / "out", [Image.open(shapes.files[40])])
 
 
 def test_a_saved_model_lists_a_box_for_each_class_that_it_may_be(heads, shapes, tmp_path):

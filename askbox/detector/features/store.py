@@ -94,7 +94,7 @@ class FeatureStore:
 
         def encode(layer: int, picture: Image.Image) -> Tensors:
             encoded = _encode(self.networks, config.encoder_zoom, flip, picture)
-            if layer == 0 and not config.proposer:  # textures are needed next, or may be
+            if layer == 0 and (config.textures or not config.proposer):  # needed next, or may be
                 write_entry(paths[1](content_digest(read())), encoded[1], self.max_bytes)
             return encoded[layer]
 

@@ -1,6 +1,6 @@
 """Merging the detections of the heads and of the fine-tuned detector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -23,8 +23,8 @@ PRIOR_OBJECTS = 40  # with this many held-out objects, a lead counts half
 Found = tuple[Tensor, Tensor]  # boxes (N, 4) and scores (N, classes)
 
 
-def fuse(quick: Found, finetuned: Found, weight: float) -> Found:
-    """Averages the boxes that both found, and weighs all scores. Neither may be empty."""
+def fuse(quick: Found, finetuned: Found, weight: Tensor) -> Found:
+    """Averages the boxes that both found, and weighs the scores by class. Neither may be empty."""
     (xyxy, scores), (other_xyxy, other_scores) = quick, finetuned
     scores, other_scores = (1 - weight) * scores, weight * other_scores
     own, other = scores.sum(1, keepdim=True), other_scores.sum(1, keepdim=True)
@@ -47,7 +47,7 @@ def _ranked(xyxy: Tensor, scores: Tensor) -> Found:
     return xyxy[order], scores[order]
 
 
-def fused(quick: Detections, finetuned: Detections, weight: float) -> Detections:
+def fused(quick: Detections, finetuned: Detections, weight: Tensor) -> Detections:
     """As `fuse`, for any number of detections. The result has no embeddings."""
     both = [(torch.tensor(each.xyxy), torch.tensor(each.scores)) for each in (quick, finetuned)]
     if len(quick) and len(finetuned):
@@ -67,15 +67,21 @@ def as_detections(found: Found) -> Detections:
 def fusion_weight(
     quick: Mapping[int, Detections],
     finetuned: Mapping[int, Detections],
-    truth: Mapping[int, Sequence[Box]],
+    drawn: Mapping[int, Sequence[Box]],
+    labels: Collection[int],
 ) -> float:
-    """The fine-tuned detector's weight, from images that neither model had learned."""
+    """The fine-tuned detector's weight for these classes, from images that neither had learned."""
+
+    def counted(boxes: Sequence[Box]) -> list[Box]:
+        return [box for box in boxes if box.label in labels]
+
+    truth = {image: counted(boxes) for image, boxes in drawn.items()}
     if not (objects := sum(map(len, truth.values()))):
         return EVEN
 
     def average_precision(found: Mapping[int, Detections]) -> float:
         """Over all classes together, which varies far less than their mean."""
-        scores, right = outcomes({image: found[image].confident(0) for image in truth}, truth)
+        scores, right = outcomes({i: counted(found[i].confident(0)) for i in truth}, truth)
         right = right[np.argsort(-scores)]
         return float(right @ (right.cumsum() / np.arange(1, len(right) + 1))) / objects
 

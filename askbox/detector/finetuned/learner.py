@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from askbox.core.boxes import Detections
 from askbox.core.errors import UnreadableImage
 from askbox.core.labels import ImageLabels
@@ -13,6 +15,7 @@ from askbox.detector.finetuned.checkpoint import Checkpoint
 from askbox.detector.finetuned.fusion import fused, fusion_weight
 from askbox.detector.finetuned.schedule import MAX_HELD_OUT
 from askbox.detector.head_learner import HeadLearner, TrainedHeads
+from askbox.detector.model import MIN_RELIANCE
 
 MATURE_STEPS = 300  # with fewer, its weight is lowered in proportion
 
@@ -25,7 +28,7 @@ class TrainedFusion(TrainedHeads):
         quick = super().detect_out_of_fold(image)
         if image not in self.held_out:
             return quick
-        return fused(quick, self.held_out[image], self.model.finetuned_weight)
+        return fused(quick, self.held_out[image], self.model.fusion_weights)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ def with_finetuned(
         {image: TrainedHeads.detect_out_of_fold(heads, image) for image in latest},
         held_out,
         {image: heads.labels[image].drawn or () for image in latest},
+        set(np.flatnonzero(heads.reliance >= MIN_RELIANCE).tolist()),
     )
     weight *= min(checkpoint.record.steps / MATURE_STEPS, 1)
     parts = replace(heads.parts, model=heads.model.with_finetuned(checkpoint.model, weight))

@@ -49,7 +49,7 @@ class Spell:
         start: Checkpoint | None,
         is_last: bool,
     ) -> Self | None:
-        """The spell to start now, if any. With a pretrained proposer, the heads are far better."""
+        """The spell to start now, if any. The heads are far better if the proposer finds all."""
         steps = steps_due(start.record if start else None, project.labels, is_last)
         if not (steps and model.feature_config.fine):
             return None

@@ -81,8 +81,13 @@ class EdgeRefiner(nn.Module):
         return self.last(hidden.flatten(1, 2), members).view(count, *strips.shape[:3])
 
     @torch.no_grad()
-    def refine(self, features: Features, xyxy: Tensor, fold: int) -> tuple[Tensor, Tensor]:
-        """The moved boxes (N, 4), and how sure their sides are (N,), from 0 to 1."""
+    def refine(
+        self, features: Features, xyxy: Tensor, fold: int, reliance: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The moved boxes (N, 4), and how sure their sides are (N,), from 0 to 1.
+
+        `reliance` (N,) is how far to act on each box. At 0, it stays and counts as sure.
+        """
         if not len(xyxy):
             return xyxy, xyxy.new_zeros(0)
         members = ALL if fold == NO_FOLD else slice(fold, fold + 1)
@@ -92,8 +97,9 @@ class EdgeRefiner(nn.Module):
         places = _bin_centres().to(xyxy)
         shifts = (logits - (places / PRIOR_SPREAD) ** 2 / 2).softmax(-1) @ places  # (N, sides)
         nearness = torch.exp(-(((places - shifts[..., None]) / TOLERANCE) ** 2) / 2)
-        moved = xyxy + shifts * _outward_lengths(xyxy)
-        return around(centres(moved), sizes(moved)), (logits.softmax(-1) * nearness).sum(-1).mean(1)
+        moved = xyxy + reliance[:, None] * shifts * _outward_lengths(xyxy)
+        sureness = (logits.softmax(-1) * nearness).sum(-1).mean(1)
+        return around(centres(moved), sizes(moved)), sureness**reliance
 
     def describe(self, features: Features, xyxy: Tensor) -> Tensor:
         """(sides, N, BINS, inputs): each bin's features, and how they differ from others."""

@@ -43,7 +43,7 @@ class WholeModel(nn.Module):
         best = (scored.fit[:, None] * scored.classes).max()
         xyxy, by_class = self.model.suppress(feature_map, scored, best.clamp(max=MIN_SCORE))
         if self.model.finetuned:
-            other, weight = self.model.finetuned(image), self.model.finetuned_weight
+            other, weight = self.model.finetuned(image), self.model.fusion_weights
             xyxy, by_class = fuse((xyxy, by_class), other, weight)
         return listed(xyxy, by_class, self.model.scaling, image)
 

@@ -117,7 +117,9 @@ def boxes_for_clicks(
         )
 
     if model.edge_refiner:
-        moved, _ = model.edge_refiner.refine(feature_map.features, xyxy_of(boxes), feature_map.fold)
+        moved, _ = model.edge_refiner.refine(
+            feature_map.features, xyxy_of(boxes), feature_map.fold, by_click
+        )
         is_allowed = (box_iou(moved, denied) < REFUSED_IOU).all(1)
         for index in is_allowed.nonzero()[:, 0].tolist():
             boxes[index] = replace(boxes[index], xyxy=tuple(moved[index].tolist()))
