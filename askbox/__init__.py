@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 # PyTorch's threads spin while they wait for each other, by default for milliseconds. That slows
 # training several times over once another program uses a core. OpenMP reads this as it loads.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 if TYPE_CHECKING:
     from askbox.api import Project

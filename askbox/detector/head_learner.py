@@ -17,7 +17,7 @@ from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
-from askbox.detector.features.choice import SAMPLE_OBJECTS, choose_feature_config
+from askbox.detector.features.choice import SAMPLE_OBJECTS, choose_feature_config, possible_configs
 from askbox.detector.features.feature_map import signature
 from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.geometry import labels_of, xyxy_of
@@ -198,15 +198,12 @@ def _obtainable_config(
     track: Track,
 ) -> FeatureConfig:
     """The best features that most boxed images can have. Of lost images, some may be cached."""
-    for try_fine in (True, False):
-        config = choose_feature_config(sample, store, settings.proposer == "auto", try_fine, track)
-        if not config.textures:
-            return config
-        lost: dict[int, str] = {}
-        readable = _readable(boxed, store, config, track, lost)
-        if len(readable) > sum(store.has(each, PLAIN) for each in lost):
-            return config
-    return replace(config, textures=False)
+    try_proposer, lost = settings.proposer == "auto", dict[int, str]()
+    best = choose_feature_config(sample, store, try_proposer, track=track)
+    readable = _readable(boxed, store, best, track, lost)
+    saved = {c: sum(store.has(image, c) for image in lost) for c in possible_configs(try_proposer)}
+    earlier = max(saved, key=saved.__getitem__)
+    return best if len(readable) > saved[earlier] else earlier
 
 
 def _readable(

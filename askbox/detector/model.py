@@ -78,6 +78,11 @@ class Model(nn.Module):
         return bool(self.reliance.max() >= MIN_RELIANCE)
 
     @property
+    def needs_finetuning(self) -> bool:
+        """Where the pretrained proposer finds every class, the heads are far better."""
+        return self.feature_config.fine and self.learns_proposals
+
+    @property
     def fusion_weights(self) -> Tensor:
         """(classes,) the fine-tuned detector's shares. It cannot match the pretrained proposer."""
         return self.finetuned_weight * self.reliance.cpu()

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from askbox.core.answers import Ask, Box, Kind, Purpose
 from askbox.core.boxes import Detections, Floats, corners, iou, shortlist
@@ -16,8 +15,8 @@ from askbox.selectors.observation import asked_boxes
 from askbox.selectors.questions import run_of
 from askbox.selectors.state import LoopState
 
-MIN_IMAGES = 10  # complete ones
-MAX_IMAGES, MAX_OBJECTS = 400, 1500  # checked in a round; more of them rotate through
+MIN_IMAGES, MAX_IMAGES = 10, 400  # complete ones; more of them rotate through
+MAX_OBJECTS = 1500  # in the images that a round searches for missed objects
 DISPUTED, RIVAL = 0.15, 0.5  # the chances of the given class and of another
 MISSED = 0.7  # the chance that a detection is right
 UNEXPLAINED_IOU = 0.3
@@ -35,11 +34,10 @@ class SecondLooks:
             return []
         if (seconds := _seconds_to_spend(state)) <= 0:
             return []
-        in_turn = {i: objects[i] for i in shuffled(images, state.round)[:MAX_IMAGES]}
-        enough = max(len(first_objects(in_turn, MAX_OBJECTS)), MIN_IMAGES)
-        objects = dict(islice(in_turn.items(), enough))
+        objects = {i: objects[i] for i in shuffled(images, state.round)[:MAX_IMAGES]}
+        searched = list(first_objects(objects, MAX_OBJECTS))
         found = model.map_images(
-            partial(_found, model), list(objects), context.track, "Checking the answers"
+            partial(_found, model), searched, context.track, "Checking the answers"
         )
         asks = [
             Ask(Kind.YES_NO, image, (box,), Purpose.SECOND_LOOK)

@@ -1,13 +1,26 @@
-"""Which networks a project gets, by the classes that the proposer finds."""
+"""Which networks a project gets, and that the choice settles."""
+
+import shutil
+from dataclasses import replace
 
 import pytest
 
 from askbox.core.answers import Box
 from askbox.core.labels import ImageLabels
+from askbox.core.progress import silently
+from askbox.core.sampling import training_sample
+from askbox.core.settings import Settings
 from askbox.detector.features.choice import choose_feature_config
+from askbox.detector.features.misses import misses_a_class
 from askbox.detector.features.store import FeatureStore
+from askbox.detector.head_learner import HeadLearner
 
 FOUND, ALSO_FOUND, MISSED = 0, 1, 2  # and any later class
+
+
+@pytest.fixture
+def store(home, networks, shapes):
+    return FeatureStore(home / "features", networks, shapes)
 
 
 @pytest.mark.parametrize(
@@ -23,9 +36,7 @@ FOUND, ALSO_FOUND, MISSED = 0, 1, 2  # and any later class
         ([[FOUND] * 10 + [MISSED] * 40, [3, 4, 5]], False, True),
     ],
 )
-def test_classes_of_both_kinds_get_both_networks(
-    home, networks, shapes, monkeypatch, images, has_proposer, is_fine
-):
+def test_classes_of_both_kinds_get_both_networks(store, monkeypatch, images, has_proposer, is_fine):
     monkeypatch.setattr(
         "askbox.detector.features.misses._missed",
         lambda boxes, *_: [box.label >= MISSED for box in boxes],
@@ -34,5 +45,32 @@ def test_classes_of_both_kinds_get_both_networks(
         image: ImageLabels(tuple(Box((0, 0, 0.3, 0.3), label) for label in labels))
         for image, labels in enumerate(images, 1)
     }
-    config = choose_feature_config(known, FeatureStore(home / "features", networks, shapes))
+    config = choose_feature_config(known, store)
     assert (config.proposer, config.fine) == (has_proposer, is_fine)
+
+
+def test_a_class_that_was_missed_stays_missed():
+    assert misses_a_class({0: [True] * 5 + [False] * 15})
+    assert not misses_a_class({0: [True, False] * 10})
+
+
+def test_every_round_of_a_large_project_sees_the_first_objects_of_a_late_class():
+    known = {i: ImageLabels((Box((0, 0, 0.3, 0.3), int(i >= 3000)),)) for i in range(4000)}
+    assert all({*range(3000, 3020)} <= training_sample(known, seed).keys() for seed in range(3))
+
+
+def test_the_features_stay_as_they_were_if_most_boxed_images_are_lost(
+    networks, shapes, tmp_path, brief_training
+):
+    files = {i: shutil.copy(shapes.files[i], tmp_path / f"{i}.jpg") for i in (1, 2, 3)}
+    learner = HeadLearner(FeatureStore(tmp_path, networks, replace(shapes, files=files)))
+    settings = Settings(proposer="off", mirror=False, segmenter="off")
+    known = {image: ImageLabels((Box((0, 0, 0.3, 0.3), 0),) * 50) for image in (1, 2)}
+    before = learner.fit(["a"], known, settings, silently, False).model.feature_config
+
+    known[3] = ImageLabels((Box((0, 0, 0.05, 0.05), 0),) * 50)
+    assert choose_feature_config(known, learner.store, try_proposer=False).zoom > before.zoom
+    for image in (1, 2):
+        files[image].unlink()
+    after = learner.fit(["a"], known, settings, silently, False)
+    assert (after.model.feature_config, after.labels.keys()) == (before, known.keys())

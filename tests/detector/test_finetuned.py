@@ -252,12 +252,13 @@ def test_it_has_no_say_in_a_class_that_the_proposer_finds(
     settings, store = Settings(mirror=False, segmenter="off"), heads.store
     quick = train(shapes.classes, heads.labels, store, config, settings).model
     monkeypatch.setattr(fusion, "CLASS_POWER", 1)
+    monkeypatch.setattr(fusion, "MIN_SCORE", 0)
     own, other = quick.detect_fused(store, 40), checkpoint.model.detect(store, 40)
     model = quick.with_finetuned(checkpoint.model, 0.5)
     merged = model.detect_fused(store, 40)
     expected = own.scores.sum(0) * [1, 0.5, 0.5] + other.scores.sum(0) * [0, 0.5, 0.5]
     assert other.scores[:, 0].max() > 0.3
-    assert merged.scores.sum(0) == pytest.approx(expected, abs=0.1)
+    assert merged.scores.sum(0) == pytest.approx(expected, abs=1e-3)
 
     save_model(model_files(model, list(enumerate(shapes.classes)), store.networks), tmp_path)
     assert_ships_the_same_detections(tmp_path, tmp_path / "out", [Image.open(shapes.files[40])])

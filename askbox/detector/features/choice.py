@@ -10,17 +10,16 @@ import numpy as np
 from askbox.core.boxes import corners
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track, silently
-from askbox.core.sampling import ALWAYS_TRAINED, Drawn, first_objects
+from askbox.core.sampling import ALWAYS_TRAINED, Drawn, first_objects, first_of_each_class
 from askbox.detector.features.misses import (
     Misses,
     count_misses,
     finds_most_objects,
     finds_some_classes,
-    first_of_each_class,
     misses_a_class,
 )
 from askbox.detector.features.store import FeatureConfig, FeatureStore
-from askbox.detector.features.zoom import Sized, choose_zoom
+from askbox.detector.features.zoom import ZOOMS, Sized, choose_zoom
 
 # Only the earliest objects count, so that the choice settles and the cache stays valid.
 SAMPLE_OBJECTS = 50  # whose images are read
@@ -50,12 +49,23 @@ def choose_feature_config(
     if is_everyday and not misses_a_class(misses_in(first_of_each_class(drawn))):
         return coarse
     proposer = is_everyday or (finds_some_classes(misses) and finds_some_classes(misses_in(larger)))
-    zoom, context_zoom = choose_zoom(sizes, is_fine=True), 1.0 if proposer else CONTEXT_ZOOM
-    fine = FeatureConfig(zoom, proposer, textures=True, fine=True, context_zoom=context_zoom)
-    first = next(iter(sample))
+    fine, first = _fine(choose_zoom(sizes, is_fine=True), proposer), next(iter(sample))
     if try_fine and (store.has(first, fine) or store.networks.fine_encoder.is_available):
         return fine
     return coarse
+
+
+def possible_configs(try_proposer: bool) -> list[FeatureConfig]:
+    """Those that a project may have had. Each comes before any whose features it includes."""
+    fine = [_fine(zoom, proposer) for proposer in (True, False) for zoom in ZOOMS]
+    kinds = (True, False), (False, True), (False, False)
+    coarse = [FeatureConfig(zoom, *kind) for kind in kinds for zoom in ZOOMS]
+    return [config for config in fine + coarse if try_proposer or not config.proposer]
+
+
+def _fine(zoom: float, proposer: bool) -> FeatureConfig:
+    context_zoom = 1.0 if proposer else CONTEXT_ZOOM  # everyday classes need the encoder's detail
+    return FeatureConfig(zoom, proposer, textures=True, fine=True, context_zoom=context_zoom)
 
 
 def _sizes(drawn: Drawn, readable: Iterable[int], store: FeatureStore) -> list[Sized]:

@@ -1,8 +1,9 @@
 """How many of a project's boxed objects the pretrained proposer misses, and what follows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from statistics import fmean
 
 import torch
@@ -21,7 +22,6 @@ PRIOR_BOXES = 5  # of the overall miss rate, added to each class's own
 FEW_MISSES = 0.2  # a class with no more than this share missed is found
 FOUND_CLASSES, FOUND_OBJECTS = 0.25, 10  # enough found classes, as a share, and their objects
 MISSED_LEAD = 5  # a class with this many more missed objects than found ones is missed
-CLASS_SAMPLE = 20  # only the earliest objects of a class count, so that the choice settles
 
 Misses = dict[int | None, list[bool]]  # by class, whether each object is missed
 
@@ -37,16 +37,6 @@ def count_misses(drawn: Drawn, store: FeatureStore, track: Track) -> Misses:
     return misses
 
 
-def first_of_each_class(drawn: Drawn) -> Drawn:
-    """A class may come late, as when it is added to the project."""
-    counts, kept = Counter[int | None](), {}
-    for image, boxes in drawn.items():
-        if wanted := [box for box in boxes if counts[box.label] < CLASS_SAMPLE]:
-            kept[image] = wanted
-            counts.update(box.label for box in wanted)
-    return kept
-
-
 def finds_most_objects(misses: Misses) -> bool:
     objects = [is_missed for own in misses.values() for is_missed in own]
     return bool(objects) and fmean(objects) <= MAX_MISSES
@@ -58,7 +48,9 @@ def finds_some_classes(misses: Misses) -> bool:
 
 
 def misses_a_class(misses: Misses) -> bool:
-    return any(own.count(True) - own.count(False) >= MISSED_LEAD for own in misses.values())
+    """Whether that was ever so. A borderline class must not swap the features to and fro."""
+    leads = (accumulate(1 if is_missed else -1 for is_missed in own) for own in misses.values())
+    return any(MISSED_LEAD in each for each in leads)
 
 
 def learned_proposal_weights(

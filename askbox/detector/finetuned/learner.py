@@ -54,7 +54,7 @@ def with_finetuned(
     heads: TrainedHeads, checkpoint: Checkpoint | None, track: Track
 ) -> TrainedHeads:
     """The two models as one, weighed by how well each did on images that it had not learned."""
-    if checkpoint is None or not heads.model.feature_config.fine:
+    if checkpoint is None or not heads.model.needs_finetuning:
         return heads
     held_out = _held_out(heads, checkpoint, track)
     latest = list(held_out)[-MAX_HELD_OUT:]

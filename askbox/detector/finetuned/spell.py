@@ -49,9 +49,9 @@ class Spell:
         start: Checkpoint | None,
         is_last: bool,
     ) -> Self | None:
-        """The spell to start now, if any. The heads are far better if the proposer finds all."""
+        """The spell to start now, if any."""
         steps = steps_due(start.record if start else None, project.labels, is_last)
-        if not (steps and model.feature_config.fine):
+        if not (steps and model.needs_finetuning):
             return None
         material = Material.of(project, click_boxes, model, store)
         if start is None and (later := held_back(project.labels)):

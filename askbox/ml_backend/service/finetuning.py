@@ -58,7 +58,7 @@ class Finetuner:
             return
         self._planned_for = circumstances
         self._worked_at.pop(project.id, None)
-        if (model := latest_model(project, networks)) is None or not model.feature_config.fine:
+        if (model := latest_model(project, networks)) is None or not model.needs_finetuning:
             return
         state, checkpoint = project.loop_state(), latest_checkpoint(project)
         click_boxes, store = (

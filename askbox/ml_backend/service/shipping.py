@@ -101,7 +101,7 @@ def up_to_date_model(project: Project, track: Track) -> Path:
 
 def _is_finished(model: Model, checkpoint: Checkpoint | None, state: LoopState) -> bool:
     """Whether fine-tuning has nothing to add to the model."""
-    if not model.feature_config.fine:
+    if not model.needs_finetuning:
         return True
     is_due = steps_due(checkpoint.record if checkpoint else None, state.labels, is_last=True)
     return not is_due and (checkpoint is None or model.has_finetuned(checkpoint.model))
