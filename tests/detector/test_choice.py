@@ -11,15 +11,20 @@ from askbox.core.progress import silently
 from askbox.core.sampling import training_sample
 from askbox.core.settings import Settings
 from askbox.detector.features.choice import choose_feature_config
-from askbox.detector.features.misses import misses_a_class
-from askbox.detector.features.store import FeatureStore
+from askbox.detector.features.misses import learned_proposal_weights, misses_a_class
+from askbox.detector.features.store import FeatureConfig, FeatureStore
 from askbox.detector.head_learner import HeadLearner
+from askbox.detector.model import MIN_RELIANCE
 
 FOUND, ALSO_FOUND, MISSED = 0, 1, 2  # and any later class
 
 
 @pytest.fixture
-def store(home, networks, shapes):
+def store(home, networks, shapes, monkeypatch):
+    monkeypatch.setattr(
+        "askbox.detector.features.misses._missed",
+        lambda boxes, *_: [box.label >= MISSED for box in boxes],
+    )
     return FeatureStore(home / "features", networks, shapes)
 
 
@@ -36,17 +41,20 @@ def store(home, networks, shapes):
         ([[FOUND] * 10 + [MISSED] * 40, [3, 4, 5]], False, True),
     ],
 )
-def test_classes_of_both_kinds_get_both_networks(store, monkeypatch, images, has_proposer, is_fine):
-    monkeypatch.setattr(
-        "askbox.detector.features.misses._missed",
-        lambda boxes, *_: [box.label >= MISSED for box in boxes],
-    )
+def test_classes_of_both_kinds_get_both_networks(store, images, has_proposer, is_fine):
     known = {
         image: ImageLabels(tuple(Box((0, 0, 0.3, 0.3), label) for label in labels))
         for image, labels in enumerate(images, 1)
     }
     config = choose_feature_config(known, store)
     assert (config.proposer, config.fine) == (has_proposer, is_fine)
+
+
+def test_one_crowded_class_that_is_missed_does_not_make_rare_ones_look_missed(store):
+    rare = [Box((0, 0, 0.3, 0.3), label) for label in (FOUND, ALSO_FOUND) for _ in range(3)]
+    drawn = {1: rare + [Box((0, 0, 0.3, 0.3), MISSED)] * 200}
+    reliance = learned_proposal_weights(drawn, 3, store, FeatureConfig(proposer=True))
+    assert (reliance >= MIN_RELIANCE).tolist() == [False, False, True]
 
 
 def test_a_class_that_was_missed_stays_missed():

@@ -18,7 +18,7 @@ from askbox.detector.features.store import FeatureConfig, FeatureStore
 
 MIN_OBJECTNESS = 0.1
 MAX_MISSES = 0.5  # beyond this share, the proposer does not earn its compute
-PRIOR_BOXES = 5  # of the overall miss rate, added to each class's own
+PRIOR_BOXES = 5  # of the classes' mean miss rate, added to each class's own
 FEW_MISSES = 0.2  # a class with no more than this share missed is found
 FOUND_CLASSES, FOUND_OBJECTS = 0.25, 10  # enough found classes, as a share, and their objects
 MISSED_LEAD = 5  # a class with this many more missed objects than found ones is missed
@@ -64,7 +64,7 @@ def learned_proposal_weights(
     if not config.proposer:
         return torch.ones(classes)
     misses = count_misses(drawn, store, silently)
-    overall = (sum(map(sum, misses.values())) + 0.5) / (sum(map(len, misses.values())) + 1)
+    overall = fmean(map(fmean, misses.values()))  # or one crowded class would speak for all
     rates = [
         (sum(misses[label]) + PRIOR_BOXES * overall) / (len(misses[label]) + PRIOR_BOXES)
         for label in range(classes)
