@@ -244,8 +244,10 @@ def test_lost_images_train_from_a_cache_that_has_no_textures(
     assert (fitted.model.model.feature_config, list(fitted.model.labels)) == (FeatureConfig(), [1])
 
     tiny = replace(state.answers[0], boxes=(Box((0.5, 0.5, 0.525, 0.53), 0),))
+    unzoomed = fit(replace(state, answers=[tiny]), HeadLearner(store))
+    assert unzoomed.model.model.feature_config == FeatureConfig()
     with pytest.raises(AskboxError, match=r"Nothing to train on.*gone"):
-        fit(replace(state, answers=[tiny]), HeadLearner(store))
+        fit(replace(state, answers=boxed(shapes, 2)), HeadLearner(store))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Boxing clicks, with the real segmenter and a model that has learned nothing."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw
 
 from askbox.core.answers import Box, Click
 from askbox.core.boxes import corners, iou
+from askbox.core.errors import UnreadableImage
 from askbox.core.labels import ImageLabels
 from askbox.detector.backbones.networks import Networks
 from askbox.detector.backbones.sam2 import bounds
@@ -85,10 +87,11 @@ def test_clicks_are_boxed_where_the_segmenter_cannot_be_loaded(store, networks, 
     assert made(boxer) == made(boxer_for(store, segment=False))
 
 
-def test_an_image_that_is_gone_still_gets_boxes_from_its_cached_features(store, tmp_path):
+def test_an_image_that_is_gone_still_gets_boxes_from_its_cached_features(store):
     boxer = boxer_for(store)
     made(boxer)
-    gone = replace(store.images, files={2: tmp_path / "gone.png"})
+    gone = Mock(wraps=store.images)
+    gone.read.side_effect = UnreadableImage("gone")
     boxer = replace(boxer, store=FeatureStore(store.folder.parent, store.networks, gone))
     assert len(made(boxer, ImageLabels(clicks=(Click((0.4, 0.4), 0),)))) == 1
 
