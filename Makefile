@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 TORCH_INDEX ?=
 BIN := $(VENV)/bin
@@ -25,7 +25,7 @@ lint: install
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --no-compile torch torchvision $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
 	$(BIN)/pip install --no-compile uv
 	$(BIN)/uv pip install --python $(BIN)/python --editable '.[studio,dev]'

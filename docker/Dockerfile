@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile --target cpu -t askbox .
 #   docker build -f docker/Dockerfile --target gpu -t askbox:gpu .
-FROM python:3.12-slim AS base
+FROM python:3.14-slim AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1 \
     ASKBOX_HOME=/data HF_HOME=/data/weights
 RUN useradd --uid 10001 --create-home askbox && install -d -o askbox /data

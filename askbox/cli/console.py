@@ -3,12 +3,9 @@
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track as rich_track
-
-T = TypeVar("T")
 
 _out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 _err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -22,7 +19,7 @@ def warn(text: str) -> None:
     _err.print(_printable(text))
 
 
-def track(items: Sequence[T], description: str) -> Iterable[T]:
+def track[T](items: Sequence[T], description: str) -> Iterable[T]:
     quiet = not items or not _err.is_terminal
     return rich_track(items, description, console=_err, transient=True, disable=quiet)
 

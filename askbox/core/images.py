@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 from urllib.request import urlopen
 
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -36,8 +36,6 @@ TURNS = {  # by EXIF orientation
     8: Image.Transpose.ROTATE_90,
 }
 DAMAGE = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
-
-Key = TypeVar("Key")
 
 
 class ImageSource(Protocol):
@@ -103,7 +101,7 @@ def has_more_pages(content: bytes) -> bool:
     return False
 
 
-def choose_display_range(
+def choose_display_range[Key](
     read: Callable[[Key], bytes], images: Sequence[Key], also: Sequence[Key] = ()
 ) -> DisplayRange | None:
     """The range for the deep ones in an even sample of `images` and one of `also`, if any."""

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from askbox.core.memory import release_memory
 from askbox.core.progress import Track
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 RELEASED_EVERY = 50  # items; memory that was given back is slow to get again
 
 
-def mapped(
+def mapped[T, R](
     work: Callable[[T], R],
     items: Sequence[T],
     pool: ThreadPoolExecutor,

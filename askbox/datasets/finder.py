@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePath, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from askbox.core.errors import AskboxError, UnreadableImage
 from askbox.core.names import folded
@@ -35,7 +35,6 @@ KIND_WORD = re.compile(  # in a folder's name, it tells the kind of its files an
     r"|yolo|voc|coco|labelme)s?"
 )
 
-Key = TypeVar("Key")
 Trail = tuple[str, ...]  # a file's stem, and then its folders from the inside out
 
 
@@ -86,7 +85,7 @@ class Finder:
         """Whether any file has this name's stem."""
         return (ANY_TYPE, (folded(name.stem),)) in self._by_trail
 
-    def assign(
+    def assign[Key](
         self, names: Mapping[Key, PurePath], start: Path | None = None
     ) -> dict[Key, Path | str]:
         """For each key, its file or the reason why it has none.

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,8 +19,6 @@ MAX_JSON_BYTES, MAX_LABEL_BYTES = 2_000_000_000, 10_000_000  # a whole dataset's
 UNFINISHED = (ImageState.PARTIAL, PREDICTED)  # states in our own exports; they must not teach
 MODEL_MADE = (Provenance.CLICK, Provenance.CONFIRMED, Provenance.PREDICTED)  # in our own exports
 INCOMPLETE = "so the image is not fully labelled, and its other boxes are only predictions"
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ def read_json(path: Path) -> Any:
         raise AskboxError(f"{path} is not JSON: {error}.") from error
 
 
-def validated(shape: type[T], content: Any, complaint: str) -> T:
+def validated[T](shape: type[T], content: Any, complaint: str) -> T:
     """The content as that type, or an error that starts with the complaint and names the place."""
     try:
         return TypeAdapter(shape).validate_python(content)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,8 +30,6 @@ from askbox.detector.training import Trained, train
 from askbox.detector.weak.click_boxer import ClickBoxer
 from askbox.detector.weak.sizes import SizePrior
 from askbox.detector.weak.synthetic_clicks import synthetic_clicks
-
-T = TypeVar("T")
 
 PLAIN = FeatureConfig()
 
@@ -79,7 +77,7 @@ class TrainedHeads:
     def prepare(self, images: Iterable[int], track: Track) -> list[int]:
         return _readable(images, self.store, self.model.feature_config, track, self.unreadable)
 
-    def map_images(
+    def map_images[T](
         self, work: Callable[[int], T], images: Sequence[int], track: Track, description: str
     ) -> dict[int, T]:
         return dict(zip(images, in_parallel(work, images, track, description), strict=True))

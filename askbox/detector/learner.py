@@ -1,7 +1,7 @@
 """The interface between the loop and a way of learning. It needs no PyTorch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,6 @@ from askbox.core.boxes import Detections, Floats
 from askbox.core.labels import ImageLabels
 from askbox.core.progress import Track
 from askbox.core.settings import Settings
-
-T = TypeVar("T")
 
 FEW_IMAGES = 24  # complete ones. With fewer, a model that misses a fold is far weaker.
 NEAR_COPY = 0.93  # the cosine between two images' signatures from which they are near-copies
@@ -59,7 +57,7 @@ class TrainedModel(Protocol):
     def prepare(self, images: Iterable[int], track: Track) -> list[int]:
         """Computes the images' features, and returns the images that could be read."""
 
-    def map_images(
+    def map_images[T](
         self, work: Callable[[int], T], images: Sequence[int], track: Track, description: str
     ) -> dict[int, T]:
         """Does `work` with this model on each of the prepared images, several at a time."""

@@ -7,22 +7,18 @@ features uses only one. So each core gets an image of its own.
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from askbox.core.progress import Track
 from askbox.core.threads import mapped
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 MAX_WORKERS = 4  # each holds an image's feature maps in memory
 
 _setting_threads = threading.Lock()
 
 
-def in_parallel(
+def in_parallel[T, R](
     work: Callable[[T], R], items: Sequence[T], track: Track, description: str
 ) -> list[R]:
     """The results, in the items' order. The workers share the threads that the caller may use."""
@@ -32,7 +28,7 @@ def in_parallel(
     return mapped(work, items, pool, track, description)
 
 
-def sampled_in_parallel(
+def sampled_in_parallel[T, R](
     sample: Callable[[T, torch.Generator], R],
     items: Sequence[T],
     generator: torch.Generator,

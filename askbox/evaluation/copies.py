@@ -53,8 +53,8 @@ def difference(a: Image.Image, b: Image.Image) -> float:
         max(min(one // 2, other // 2, most), 1) for one, other in zip(a.size, b.size, strict=True)
     )
     low, high = sorted((_softened(each, (width, height)) for each in (a, b)), key=np.std)
-    gain = high.std() / max(low.std(), 1e-6)
-    return float(np.abs(gain * low - high).max() / max(high.std(), MIN_CONTRAST))
+    gain = high.std() / max(float(low.std()), 1e-6)
+    return float(np.abs(gain * low - high).max()) / max(float(high.std()), MIN_CONTRAST)
 
 
 def _softened(picture: Image.Image, size_wh: tuple[int, int]) -> Floats:
@@ -71,5 +71,5 @@ def _turned(picture: Image.Image, turn: Image.Transpose | None) -> Image.Image:
 def _vector(thumbnail: bytes) -> Floats:
     """A unit vector. Its last part makes blank pictures alike, which have nothing else."""
     levels = np.frombuffer(thumbnail, dtype=np.uint8).astype(np.float32)
-    vector = np.append(levels - levels.mean(), 2 * THUMBNAIL_SIDE)
+    vector = np.append(levels - levels.mean(), np.float64(2 * THUMBNAIL_SIDE))
     return vector / np.linalg.norm(vector)

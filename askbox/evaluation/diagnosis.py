@@ -6,7 +6,6 @@ Mistakes come only from boxed images, each seen by a model that was not trained 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
-from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -24,8 +23,6 @@ MAX_CASES, MAX_IN_CELL = 96, 24  # kept of one verdict, and of one cell of the c
 SAMPLES = 6  # unlabelled images
 MAX_EXAMPLES, EXAMPLES_IN_CLASS = 240, 12  # labelled objects
 QUEUE_HEAD = 40  # queued images whose classes are predicted, where no pre-drawn box tells them
-
-T = TypeVar("T")
 
 
 class Case(BaseModel, frozen=True):
@@ -129,7 +126,7 @@ def shown_cases(cases: Sequence[Case]) -> list[Case]:
     return shown
 
 
-def in_turns(items: Iterable[T], group_of: Callable[[T], Hashable], turns: int) -> list[T]:
+def in_turns[T](items: Iterable[T], group_of: Callable[[T], Hashable], turns: int) -> list[T]:
     """The first item of each group, then the second of each, and so on. Large groups go first."""
     groups = defaultdict(list)
     for item in items:

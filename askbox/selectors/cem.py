@@ -46,7 +46,7 @@ def progress_weights(
     mean_ldist: float | None = None,
 ) -> Weights:
     """The counts are positives already labelled; `quota` is the paper's Q / classes."""
-    mean_ldist = ldist.mean() if mean_ldist is None else mean_ldist
+    mean_ldist = float(ldist.mean()) if mean_ldist is None else mean_ldist
     return Weights(
         _looked_up(in_image, s.cem_image_mu, s.cem_image_var)
         * _looked_up(in_class, quota, s.cem_class_var),
@@ -133,7 +133,7 @@ class Miner:
     def _weights(self, of: Ints | slice = slice(None)) -> Weights:
         ldist = self.ldist[: len(self.top)]
         counts = self.in_image[self.slot[of]], self.in_class[self.label[of]]
-        return progress_weights(*counts, ldist[of], self.quota, self.settings, ldist.mean())
+        return progress_weights(*counts, ldist[of], self.quota, self.settings, float(ldist.mean()))
 
     def _label(self, candidate: int) -> None:
         mark_labelled(self.graph, self.ldist, candidate)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from askbox.core.answers import Ask, Box, Kind
-from askbox.core.lazy import lazy
 from askbox.core.progress import Track
 from askbox.detector.learner import TrainedModel
 from askbox.selectors.allocation import TaskAllocation
@@ -34,7 +34,7 @@ class SelectionContext:
     ranker: Ranker
     track: Track
 
-    @lazy
+    @cached_property
     def ranking(self) -> list[int]:
         return self.ranker.rank(self)
 

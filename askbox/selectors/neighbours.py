@@ -11,12 +11,15 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from askbox.core.boxes import Floats, Ints
 from askbox.core.errors import AskboxError
 
 MAX_EXACT = 10_000  # vectors, on a CPU
 RECALL, TRIED = 0.97, 500  # what an approximate search must reach, and on how many vectors
+
+type Vectors = NDArray[np.float32]
 
 
 def nearest_neighbours(features: Floats, k: int) -> Ints:
@@ -25,7 +28,7 @@ def nearest_neighbours(features: Floats, k: int) -> Ints:
     return _search_in_subprocess(vectors, k) if sys.platform == "darwin" else _search(vectors, k)
 
 
-def _search_in_subprocess(vectors: Floats, k: int) -> Ints:
+def _search_in_subprocess(vectors: Vectors, k: int) -> Ints:
     np.save(request := io.BytesIO(), vectors)
     command = [sys.executable, "-P", "-m", __name__, str(k)]  # -P: not from the working directory
     reply = subprocess.run(command, input=request.getbuffer(), capture_output=True)
@@ -35,7 +38,7 @@ def _search_in_subprocess(vectors: Floats, k: int) -> Ints:
     return np.load(io.BytesIO(reply.stdout))
 
 
-def _search(vectors: Floats, k: int) -> Ints:
+def _search(vectors: Vectors, k: int) -> Ints:
     import faiss
 
     if hasattr(faiss, "StandardGpuResources") and faiss.get_num_gpus():
@@ -45,7 +48,7 @@ def _search(vectors: Floats, k: int) -> Ints:
     return faiss.knn(vectors, vectors, k)[1]
 
 
-def _approximate_index(vectors: Floats, k: int) -> Any:
+def _approximate_index(vectors: Vectors, k: int) -> Any:
     """An index that searches just enough cells to reach RECALL, or None if that saves nothing."""
     import faiss
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import filterfalse, islice
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from askbox.core.answers import Box
 from askbox.core.boxes import Detections, Floats
 from askbox.core.labels import SAME_OBJECT_IOU
-from askbox.core.lazy import lazy
 from askbox.core.progress import Track
 from askbox.core.sampling import shuffled
 from askbox.detector.learner import TrainedModel
@@ -58,16 +58,16 @@ class Observation:
     compute_at_most: int  # images without cached features fill the sample up to this size
     track: Track
 
-    @lazy
+    @cached_property
     def found(self) -> dict[int, Detections]:
         """The detections on the sampled images."""
         return {image: found for image, (found, _) in self._observed.items()}
 
-    @lazy
+    @cached_property
     def signatures(self) -> dict[int, Floats]:
         return {image: signature for image, (_, signature) in self._observed.items()}
 
-    @lazy
+    @cached_property
     def candidates(self) -> dict[int, Detections]:
         """The detections that nobody has been asked about."""
         return {
@@ -75,11 +75,11 @@ class Observation:
             for image, each in self.found.items()
         }
 
-    @lazy
+    @cached_property
     def asked(self) -> dict[int, list[Box]]:
         return asked_boxes(self.state)
 
-    @lazy
+    @cached_property
     def labelled(self) -> Labelled:
         """The labelled nodes of CEM's graph. A pending question counts as labelled."""
         model, state = self.model, self.state
@@ -105,7 +105,7 @@ class Observation:
             {image: len(boxes) for image, boxes in positives.items()},
         )
 
-    @lazy
+    @cached_property
     def _observed(self) -> Mapping[int, tuple[Detections, Floats]]:
         order = sorted(self.order, key=lambda image: image in self.state.skipped_images)
         cached = list(islice(filter(self.model.is_prepared, order), self.size))

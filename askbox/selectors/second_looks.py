@@ -83,5 +83,5 @@ def disputed(objects: Mapping[int, Sequence[Box]], chances: Floats) -> list[Ask]
 
 
 def _is_unexplained(box: Box, objects: Sequence[Box], known: ImageLabels) -> bool:
-    overlap = iou(corners([box]), corners(objects)).max(initial=0)
+    overlap = float(iou(corners([box]), corners(objects)).max(initial=0))
     return overlap < UNEXPLAINED_IOU and click_of(box, known.clicks or ()) is None

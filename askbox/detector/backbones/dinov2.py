@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit._script import script  # these two are private, so pyproject.toml caps PyTorch
+from torch.jit._trace import trace
 
 from askbox.detector.backbones.attention import attend
 from askbox.detector.backbones.hub import Picture, load_network, pixels_of, quick_precision, size_of
@@ -55,8 +57,8 @@ class Dinov2Encoder:
         if zoom > 1:
             span = torch.tensor([0, 0, 2, 2])
             example = torch.zeros(1, 3, 2 * PATCH, 2 * PATCH), span, span.clone()
-            tile = torch.jit.trace(self._encode_tile, example, check_trace=False)
-            self._traced_loop: TileFunction = torch.jit.script(_tile_loop(tile))
+            tile = trace(self._encode_tile, example, check_trace=False)
+            self._traced_loop: TileFunction = script(_tile_loop(tile))
 
     def _encode_whole(self, pixels: Tensor) -> Tensor:
         down, across = pixels.shape[2] // PATCH, pixels.shape[3] // PATCH

@@ -1,13 +1,13 @@
 """An image's patch features, made ready for pooling over points and boxes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askbox.core.lazy import lazy
 from askbox.detector.features.fine import FINE_CHANNELS
 from askbox.detector.features.store import Features
 from askbox.detector.tracing import is_tracing, stacked
@@ -48,36 +48,36 @@ class FeatureMap:
     class_map: Tensor  # (down, across, classes) from the PatchClassifier
     fold: int  # the image's fold; only the members that never saw it may predict
 
-    @lazy
+    @cached_property
     def reduced(self) -> Tensor:
         return self.components[..., :REDUCED]
 
-    @lazy
+    @cached_property
     def class_table(self) -> Tensor:
         return summed_area_table(self.class_map)
 
-    @lazy
+    @cached_property
     def extent(self) -> Tensor:
         """Patches across and down: multiplies fractions into patches."""
         down, across, _ = self.reduced.shape
         return stacked(across, down).to(self.reduced)
 
-    @lazy
+    @cached_property
     def points(self) -> Tensor:
         """(patches, 2) the centre of each patch, row by row."""
         down, across, _ = self.reduced.shape
         y, x = torch.meshgrid(torch.arange(down), torch.arange(across), indexing="ij")
         return (torch.stack([x, y], -1).view(-1, 2).to(self.extent) + 0.5) / self.extent
 
-    @lazy
+    @cached_property
     def full_table(self) -> Tensor:
         return summed_area_table(self.features.patches)
 
-    @lazy
+    @cached_property
     def fine_table(self) -> Tensor:
         return self.full_table[..., -FINE_CHANNELS:].contiguous()
 
-    @lazy
+    @cached_property
     def reduced_table(self) -> Tensor:
         return summed_area_table(self.reduced)
 

@@ -48,5 +48,4 @@ def _threads() -> int:
         return chosen
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit):
         return min(int(limit), MAX_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
+    return min(os.process_cpu_count() or 1, MAX_THREADS)

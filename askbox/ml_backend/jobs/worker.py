@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import rq
 from redis import RedisError
@@ -27,7 +27,6 @@ from askbox.ml_backend.jobs.queue import (
 
 RECONNECT_SECONDS = 0.5
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -121,7 +120,7 @@ class Worker(rq.SimpleWorker):
             outcome = Outcome(error=f"On the worker {self.name}: {cause}")
         return outcome.model_dump_json()
 
-    def _track(self, items: Sequence[T], description: str, /) -> Iterable[T]:
+    def _track[T](self, items: Sequence[T], description: str, /) -> Iterable[T]:
         for done, item in enumerate(items):
             self._activity = f"{description} ({done} of {len(items)})"
             yield item

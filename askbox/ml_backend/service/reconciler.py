@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from askbox.core.errors import AskboxError
 from askbox.ml_backend.jobs.dispatch import Dispatcher
@@ -31,8 +30,6 @@ from askbox.selectors.state import LoopState
 COPIES_AT_ONCE = 50  # images copied to the user's project between two looks at the answers
 DRAWING_SECONDS = 3  # for the dashboard's pictures, likewise
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300  # after a round has failed
-
-T = TypeVar("T")
 
 
 class Stopped(Exception):
@@ -151,7 +148,7 @@ class ProjectReconciler:
         self.project.log.info("%s", record)
         clean_up(self.project)
 
-    def _track(self, items: Sequence[T], description: str, /) -> Iterator[T]:
+    def _track[T](self, items: Sequence[T], description: str, /) -> Iterator[T]:
         for done, item in enumerate(items):
             if self.stopping.is_set():
                 raise Stopped

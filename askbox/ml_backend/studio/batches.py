@@ -2,15 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from askbox.questions.results import Json
 
 MAX_ITEMS = 1000
 MAX_FILES = 50  # Label Studio refuses more than 100
 MAX_BYTES = 20_000_000  # a larger item gets a request of its own
-
-T = TypeVar("T")
 
 
 def json_batches(items: Iterable[Json]) -> Iterator[list[Json]]:
@@ -21,7 +18,7 @@ def file_batches(files: Iterable[tuple[str, bytes]]) -> Iterator[list[tuple[str,
     return _batches(files, MAX_FILES, lambda file: len(file[1]))
 
 
-def _batches(items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def _batches[T](items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
     batch: list[T] = []
     total = 0
     for item in items:

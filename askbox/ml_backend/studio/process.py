@@ -75,7 +75,9 @@ def local_studio(
 ) -> Iterator[LocalStudio]:
     """Returns as soon as the process exists; call `wait_until_ready` before using it."""
     if importlib.util.find_spec("label_studio") is None:
-        raise AskboxError("Label Studio is not installed. Install askbox with its [studio] extra.")
+        raise AskboxError(
+            "Label Studio is not installed. Run `uv pip install '.[studio]'` in askbox's folder."
+        )
     folder = folder.expanduser().absolute()
     (folder / "files").mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)

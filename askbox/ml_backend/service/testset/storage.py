@@ -2,7 +2,7 @@
 
 import uuid
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -29,15 +29,12 @@ class Record(BaseModel):
     format: int = TEST_SET_FORMAT
 
 
-R = TypeVar("R", bound=Record)
-
-
 class DamagedTestSet(AskboxError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} is damaged or gone. Give the project its test set again.")
 
 
-def read_record(kind: type[R], path: Path) -> R:
+def read_record[R: Record](kind: type[R], path: Path) -> R:
     try:
         content = path.read_bytes()
         if Record.model_validate_json(content).format > TEST_SET_FORMAT:
