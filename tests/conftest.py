@@ -6,6 +6,7 @@ from hypothesis import settings
 from askbox.core.environment import Environment
 from askbox.simulation.dataset import Split
 from askbox.simulation.sample import write_sample
+from tests.brief import train_briefly
 
 pytest.register_assert_rewrite("tests.commands")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -44,6 +45,4 @@ def networks():
 
 @pytest.fixture
 def brief_training(monkeypatch):
-    """For tests that need rounds in this process, but no good model."""
-    monkeypatch.setattr("askbox.detector.heads.ensemble.MIN_STEPS", 40)
-    monkeypatch.setattr("askbox.detector.heads.edges.STEPS", 40)
+    train_briefly(monkeypatch)

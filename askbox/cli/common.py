@@ -33,7 +33,7 @@ def checked_score(value: float | None) -> float | None:
 MinScore = Annotated[float, typer.Option(callback=checked_score, help="For a box of the model's.")]
 
 
-def open_project(project_id: int) -> "Project":
+def open_project(project_id: int) -> Project:
     from askbox.ml_backend.service.project import Project
     from askbox.ml_backend.studio.client import Studio
 
@@ -51,7 +51,7 @@ def typed_settings(changes: list[str]) -> dict[str, str]:
     return typed
 
 
-def networks(environment: Environment) -> "Networks":
+def networks(environment: Environment) -> Networks:
     from askbox.detector.backbones.networks import Networks
 
     return Networks.of(environment)

@@ -57,7 +57,7 @@ def eval_(
         say_scorecard(card)
 
 
-def say_scorecard(card: "Scorecard") -> None:
+def say_scorecard(card: Scorecard) -> None:
     where = f" of the {card.split} split" if card.split else ""
     say(
         f"mAP50 {card.map50:.1f} (90% interval {card.map50_low:.1f} to {card.map50_high:.1f}), "

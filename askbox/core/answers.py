@@ -60,13 +60,13 @@ class Ask:
     boxes: tuple[Box, ...] = ()
     purpose: Purpose = Purpose.LEARN
     shortlist: tuple[int, ...] = ()  # the likeliest answers to a class question
-    tiles: tuple["Ask", ...] = ()  # yes/no questions about one class that share a page
+    tiles: tuple[Ask, ...] = ()  # yes/no questions about one class that share a page
 
     @property
-    def parts(self) -> tuple["Ask", ...]:
+    def parts(self) -> tuple[Ask, ...]:
         return self.tiles or (self,)
 
-    def answered(self, label: int | None, is_confirmed: bool) -> "Answer":
+    def answered(self, label: int | None, is_confirmed: bool) -> Answer:
         """The answer to a question about one box, which confirms or denies this class for it."""
         judged = (Box(self.boxes[0].xyxy, label),)
         answer = Answer(self.kind, self.image, purpose=self.purpose)

@@ -100,7 +100,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.xyxy)
 
-    def without(self, boxes: Sequence[Box], threshold: float) -> "Detections":
+    def without(self, boxes: Sequence[Box], threshold: float) -> Detections:
         """The detections that overlap none of the boxes by this IoU."""
         kept = (iou(self.xyxy, corners(boxes)) < threshold).all(1)
         return Detections(self.xyxy[kept], self.scores[kept], self.embeddings[kept])

@@ -67,7 +67,7 @@ class Environment(BaseSettings):
         return re.findall(r"[^\s,;]+", self.askbox_image_hosts.lower())
 
     @classmethod
-    def load(cls) -> "Environment":
+    def load(cls) -> Environment:
         saved = home() / "env"
         url = os.environ.get("LABEL_STUDIO_URL", "").strip().rstrip("/")
         # The file's token is for the file's server, and must not go to another one.

@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 
-def project_log(project_id: int | None) -> "logging.LoggerAdapter[logging.Logger]":
+def project_log(project_id: int | None) -> logging.LoggerAdapter[logging.Logger]:
     return logging.LoggerAdapter(logging.getLogger("askbox"), {"project": project_id})
 
 

@@ -124,7 +124,7 @@ class Settings(BaseModel):
         """Whether the first tasks pre-draw the classes that the proposer knows by name."""
         return self.may_predraw and "off" not in (self.known_classes, self.proposer)
 
-    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
         """A copy with every change. An AskboxError names each bad one and its range."""
         changes = {setting_name(name): value for name, value in changes.items()}
         try:

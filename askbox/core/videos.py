@@ -59,7 +59,7 @@ def frames(path: Path, per_second: float | None = None) -> Iterator[tuple[float,
         raise UnreadableVideo(error.strerror) from error
 
 
-def _decoded(file: BinaryIO) -> "Generator[tuple[float, VideoFrame, float], None, None]":
+def _decoded(file: BinaryIO) -> Generator[tuple[float, VideoFrame, float]]:
     """Every frame as it is stored, with its time and the width of a pixel over its height."""
     import av
 
@@ -94,7 +94,7 @@ def _check_size(width: int, height: int) -> None:
         raise UnreadableVideo(f"its frames are larger than {MAX_FRAME_PIXELS:,} pixels")
 
 
-def _as_shown(frame: "VideoFrame", pixel_aspect: float) -> Image.Image:
+def _as_shown(frame: VideoFrame, pixel_aspect: float) -> Image.Image:
     """With square pixels, and turned as the camera noted."""
     width = max(round(frame.width * pixel_aspect), 1)
     _check_size(width, frame.height)

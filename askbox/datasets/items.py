@@ -42,7 +42,7 @@ class Item:
         file: Path,
         boxes: Sequence[tuple[str, Xyxy, float | None]],
         size_wh: tuple[float, float] | None,
-    ) -> "Item":
+    ) -> Item:
         """An image whose boxes may carry scores.
 
         A score marks a model's box, which nobody has checked. The image is then unlabelled, and
@@ -53,7 +53,7 @@ class Item:
         predicted = [(name, xyxy, 1.0 if score is None else score) for name, xyxy, score in boxes]
         return cls(file, None, size_wh, predicted=predicted)
 
-    def unfinished(self) -> "Item":
+    def unfinished(self) -> Item:
         """The image as an unlabelled one, whose boxes are kept as predictions."""
         drawn = [(name, xyxy, 1.0) for name, xyxy in self.boxes or ()]
         return replace(self, boxes=None, predicted=drawn or self.predicted, is_unfinished=True)

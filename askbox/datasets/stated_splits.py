@@ -74,7 +74,7 @@ def _described(path: Path) -> dict[str, list[Path]]:
     file = min(files, key=lambda each: len(each.parts))
     try:
         content = yaml.load(read_text(file), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):  # the reader has refused it, if it is the dataset's
+    except yaml.YAMLError, RecursionError:  # the reader has refused it, if it is the dataset's
         return {}
     content = content if isinstance(content, dict) else {}
     root = as_path(content["path"] if isinstance(content.get("path"), str) else "")

@@ -130,7 +130,7 @@ def _split_for(folder: ExportFolder, choices: Choices) -> SplitRecord | None:
     return SplitRecord(share=share) if share else None
 
 
-def _why_nothing(left_out: int, writer: "_Writer") -> str:
+def _why_nothing(left_out: int, writer: _Writer) -> str:
     problems = list(writer.problems.items())[:NAMED_PROBLEMS]
     named = [f"Task {task}: {why}." for task, why in problems]
     if writer.withheld:
@@ -249,7 +249,7 @@ class _Writer:
         return image if self.choices.partial and image.boxes else None
 
     @cached_property
-    def _maker(self) -> "BoxMaker":
+    def _maker(self) -> BoxMaker:
         from askbox.datasets.box_maker import BoxMaker  # drawn boxes need no PyTorch
 
         return BoxMaker(self.source, self.track)

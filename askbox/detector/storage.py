@@ -130,7 +130,7 @@ def usable_model(
     """None unless it loads, and was trained for these classes, encoders and range."""
     try:
         found = folder and _loaded(folder, (folder / CARD).stat().st_mtime_ns)
-    except (AskboxError, FileNotFoundError):  # the next round replaces it
+    except AskboxError, FileNotFoundError:  # the next round replaces it
         return None
     if not found:
         return None

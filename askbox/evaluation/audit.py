@@ -42,7 +42,7 @@ class Quality:
         return f"precision {self.precision} and recall {self.recall}, from {self.images} images"
 
     @classmethod
-    def of(cls, images: Iterable[tuple[Sequence[Box], Sequence[Box]]]) -> "Quality":
+    def of(cls, images: Iterable[tuple[Sequence[Box], Sequence[Box]]]) -> Quality:
         """Compares each image's boxes with its true ones."""
         pairs = list(images)
         hits = sum(i is not None for boxes, truth in pairs for i in match(boxes, truth, AUDIT_IOU))

@@ -26,7 +26,7 @@ class Predrawing:
     relabelled: float = 0  # how many fit an object of another class
     left_out: frozenset[int] = frozenset()  # classes whose boxes are not shown
 
-    def without(self, labels: Iterable[int], share_left: float) -> "Predrawing":
+    def without(self, labels: Iterable[int], share_left: float) -> Predrawing:
         """Leaves these classes out. The others hold `share_left` of the objects."""
         return Predrawing(
             self.min_score,

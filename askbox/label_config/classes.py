@@ -67,7 +67,7 @@ class ClassTable(BaseModel, frozen=True):
             default=None,
         )
 
-    def following(self, config: Element, now: str) -> "ClassTable":
+    def following(self, config: Element, now: str) -> ClassTable:
         """The table updated to match the user's config. `now` is the time of the latest answer."""
         listed = _listed(config)
         found, certain = self._matches(listed)
@@ -108,7 +108,7 @@ class ClassTable(BaseModel, frozen=True):
             generation=max(self.generation, *(each.generation for each in current)),
         )
 
-    def _matches(self, listed: list["_Listed"]) -> tuple[dict[int, ProjectClass], set[int]]:
+    def _matches(self, listed: list[_Listed]) -> tuple[dict[int, ProjectClass], set[int]]:
         """The known class behind each of the config's labels, and the labels where that is certain.
 
         A label that has changed only its name, in the same place, is guessed to be a rename.
@@ -131,7 +131,7 @@ class ClassTable(BaseModel, frozen=True):
                 claim(label, [before] if before.colour == new.colour else [])
         return found, certain
 
-    def extended(self, names: Sequence[str], now: str) -> "ClassTable":
+    def extended(self, names: Sequence[str], now: str) -> ClassTable:
         """The table with `names` appended. Answers up to `now` have not looked for them."""
         first = 1 + max((each.id for each in self.current), default=-1)
         absent = (("", now),) if self.current and now else ()
@@ -141,7 +141,7 @@ class ClassTable(BaseModel, frozen=True):
         )
         return self.model_copy(update={"current": (*self.current, *added)})
 
-    def renamed(self, old: str, new: str) -> "ClassTable":
+    def renamed(self, old: str, new: str) -> ClassTable:
         """The table with the class `old` recorded as renamed to `new`."""
         target = self._named(new, self.current)
         if target is None:
@@ -174,7 +174,7 @@ class ClassTable(BaseModel, frozen=True):
             removed=tuple(each for each in self.removed if each != source),
         )
 
-    def without(self, old: str) -> "ClassTable":
+    def without(self, old: str) -> ClassTable:
         """The table with the class `old` recorded as removed, so that its boxes are dropped."""
         if self._named(old, self.current):
             raise AskboxError(

@@ -51,7 +51,7 @@ def read_import_note(annotation: Json) -> ImportNote | None:
             raise from_newer_askbox("This project holds labels from")
         note = ImportNote.model_validate(stored)
         return None if annotation.get("lead_time") or note.shapes != _shapes(result) else note
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return None
 
 

@@ -35,12 +35,12 @@ class Marker(BaseModel, frozen=True):
     label: str | None = None  # the one asked about, or for a class question the model's guess
     audited: list[tuple[Xyxy, str]] = []  # the boxes that an audit or a recheck shows
     shortlist: list[str] = []
-    tiles: list["Marker"] = []
+    tiles: list[Marker] = []
 
     @classmethod
     def of(
         cls, ask: Ask, keys: list[str], urls: Mapping[int, str], digests: Mapping[int, str]
-    ) -> "Marker":
+    ) -> Marker:
         named = [(box.xyxy, keys[box.label]) for box in ask.boxes if box.label is not None]
         is_question, url = ask.kind.is_question and not ask.tiles, urls[ask.image]
         return cls(
@@ -57,9 +57,7 @@ class Marker(BaseModel, frozen=True):
             tiles=[cls.of(tile, keys, urls, digests) for tile in ask.tiles],
         )
 
-    def ask(
-        self, image_of: Callable[["Marker"], int], label_of: Callable[[str], int | None]
-    ) -> Ask:
+    def ask(self, image_of: Callable[[Marker], int], label_of: Callable[[str], int | None]) -> Ask:
         boxes = [Box(self.box, label_of(self.label or ""))] if self.box else []
         boxes += [Box(xyxy, i) for xyxy, key in self.audited if (i := label_of(key)) is not None]
         return Ask(

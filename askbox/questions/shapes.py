@@ -154,6 +154,6 @@ def _number(given: Any, key: str) -> float:
     try:
         if math.isfinite(number := float(given)):
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError(f"has {given!r:.40} for its {key}, which is not a number")

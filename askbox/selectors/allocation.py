@@ -19,9 +19,9 @@ ROUNDS_QUEUED = 2  # so that work does not run out while the next model trains
 class KindRule(Protocol):
     """Chooses between box tasks and click tasks."""
 
-    def kind(self, allocation: "TaskAllocation") -> Kind: ...
+    def kind(self, allocation: TaskAllocation) -> Kind: ...
 
-    def reason(self, allocation: "TaskAllocation") -> str:
+    def reason(self, allocation: TaskAllocation) -> str:
         """Why it chose that kind, as a sentence for an admin."""
 
 

@@ -14,14 +14,14 @@ from askbox.selectors.state import LoopState
 
 
 class Ranker(Protocol):
-    def rank(self, context: "SelectionContext") -> list[int]:
+    def rank(self, context: SelectionContext) -> list[int]:
         """The observed images, the most wanted first."""
 
 
 class TaskSource(Protocol):
     """One part of the queue."""
 
-    def select(self, context: "SelectionContext", queued: Sequence[Ask]) -> list[Ask]:
+    def select(self, context: SelectionContext, queued: Sequence[Ask]) -> list[Ask]:
         """The tasks that follow `queued`, which the policy's earlier sources chose."""
 
 

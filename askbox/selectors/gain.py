@@ -53,7 +53,7 @@ class ClassCounts:
     @classmethod
     def of(
         cls, known: Mapping[int, ImageLabels], answers: Sequence[Answer], reliance: Floats
-    ) -> "ClassCounts":
+    ) -> ClassCounts:
         """`reliance` is how far each class's boxes must be learned, from 0 to 1."""
         classes, accepted_worth = len(reliance), 1 - reliance * (1 - ACCEPTED_WORTH)
 

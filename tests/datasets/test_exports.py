@@ -255,7 +255,7 @@ def test_an_interruption_at_any_rename_leaves_a_valid_dataset(export, tmp_path, 
             try:
                 write_dataset(source, out, choices)
                 break
-            except (StopIteration, RuntimeError):
+            except StopIteration, RuntimeError:
                 pass
         images = (path.relative_to(out / "images") for path in out.glob("images/*/*"))
         assert all((out / "labels" / path.with_suffix(".txt")).exists() for path in images)

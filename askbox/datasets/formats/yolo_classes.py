@@ -99,7 +99,7 @@ def list_above(folder: Path) -> ClassList | None:
     for parent in folder.parents[:LEVELS_UP]:
         try:
             found = list_in(parent)
-        except (AskboxError, OSError):  # what lies above may have nothing to do with YOLO
+        except AskboxError, OSError:  # what lies above may have nothing to do with YOLO
             return None
         if found:
             return found if _describes(found, folder) else None

@@ -28,7 +28,7 @@ def read_entry(path: Path) -> Tensors:
     """Empty where it is missing or damaged. Reading marks it as recently used."""
     try:
         tensors = load(path.read_bytes())
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         return {}
     with suppress(OSError):
         os.utime(path)

@@ -62,7 +62,7 @@ class Checkpoint:
             record = Record.model_validate_json(tensors.pop(RECORD).numpy().tobytes())
             model = FinetunedModel(len(record.classes), record.pyramid)
             model.load_state_dict(tensors)
-        except (SafetensorError, ValidationError, KeyError, RuntimeError):  # it is trained anew
+        except SafetensorError, ValidationError, KeyError, RuntimeError:  # it is trained anew
             return None
         wanted = CHECKPOINT_FORMAT, project.classes, display_range
         is_usable = (record.format, record.classes, record.display_range) == wanted

@@ -21,7 +21,7 @@ class SizePrior:
     spread: Tensor  # (classes + 1, 2)
 
     @classmethod
-    def of(cls, boxes: Sequence[Box], classes: int) -> "SizePrior":
+    def of(cls, boxes: Sequence[Box], classes: int) -> SizePrior:
         log_sizes, labels = sizes(xyxy_of(boxes)).log(), labels_of(boxes)
         overall_mean, overall_spread = log_sizes.mean(0), log_sizes.std(0, correction=0)
         means, spreads = [], []

@@ -73,7 +73,7 @@ class Dispatcher:
             if is_free:
                 self._cores.release()
 
-    def _advance(self, job: Job, remote: "_RemoteJob | None", track: Track) -> Outcome | None:
+    def _advance(self, job: Job, remote: _RemoteJob | None, track: Track) -> Outcome | None:
         """The job's outcome if a worker has it ready, or if it can be run here now."""
         if remote and (outcome := remote.poll()):
             if outcome.error:

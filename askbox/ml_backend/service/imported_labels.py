@@ -58,7 +58,7 @@ class Labels:
     def prediction(self, interface: Interface) -> Json | None:
         return prediction(self.predicted, IMPORTED_VERSION, interface) if self.predicted else None
 
-    def over(self, earlier: "Labels", reader: AnnotationReader) -> "Labels":
+    def over(self, earlier: Labels, reader: AnnotationReader) -> Labels:
         """These labels, with what earlier imports say of other classes.
 
         A format that lists no classes corrects each earlier dataset that it shares a class with,
@@ -81,7 +81,7 @@ class Labels:
         note = ImportNote(datasets=[*others, *self.note.datasets], assumed=sorted(assumed))
         return replace(self, boxes=[*kept, *self.boxes], note=note, undrawn=undrawn)
 
-    def is_like(self, other: "Labels") -> bool:
+    def is_like(self, other: Labels) -> bool:
         is_same = self.boxes is not None and _placed(self.boxes) == _placed(other.boxes or ())
         return is_same and self.note.looked_for == other.note.looked_for
 

@@ -89,7 +89,7 @@ def _carried(
         result, theirs = annotation["result"] or [], project.interface
         try:
             boxes = [] if marker.kind.is_question else [b for b, _ in read_boxes(result, theirs)]
-        except (AttributeError, KeyError, TypeError, ValueError):  # it stays as unreadable as it is
+        except AttributeError, KeyError, TypeError, ValueError:  # it stays as unreadable as it is
             boxes = []
         if boxes:
             result = converted(result, boxes, theirs, reader.work, controls)

@@ -18,7 +18,7 @@ class Version(NamedTuple):
         return f"askbox-{self.round}" + (f".{self.revision}" if self.revision else "")
 
     @classmethod
-    def parse(cls, name: str | None) -> "Version | None":
+    def parse(cls, name: str | None) -> Version | None:
         found = re.fullmatch(r"askbox-(\d+)(?:\.(\d+))?", name or "")
         return cls(int(found[1]), int(found[2] or 0)) if found else None
 
@@ -32,7 +32,7 @@ class Queue(BaseModel):
     asks: dict[int, Ask] = {}  # by task id, in order
 
     @classmethod
-    def of(cls, project: Project) -> "Queue":
+    def of(cls, project: Project) -> Queue:
         return cls.model_validate(project.ledger.note("queue", {}))
 
     def remaining(self, project: Project) -> dict[int, Ask]:

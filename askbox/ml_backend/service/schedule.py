@@ -28,7 +28,7 @@ class Learned(BaseModel, frozen=True):
     strategy: str | None = None  # None in the records of askbox 0.2.0
 
     @staticmethod
-    def of(loop_state: LoopState) -> "Learned":
+    def of(loop_state: LoopState) -> Learned:
         return Learned(
             fingerprint=fingerprint(loop_state),
             taught=not loop_state.is_teaching,

@@ -140,7 +140,7 @@ class Supervisor(threading.Thread):
             is_busy = False
             try:
                 is_busy = self._step(number) and repeat
-            except (Timeout, Stopped):  # a command is at work on it, or the backend shuts down
+            except Timeout, Stopped:  # a command is at work on it, or the backend shuts down
                 continue
             except Exception as error:
                 self._report(number, error)

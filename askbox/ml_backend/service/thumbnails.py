@@ -41,7 +41,7 @@ class Thumbnail:
     found: Xyxy | None = None
 
     @classmethod
-    def of(cls, image: int, digest: str, truth: Box | None, found: Box | None) -> "Thumbnail":
+    def of(cls, image: int, digest: str, truth: Box | None, found: Box | None) -> Thumbnail:
         return cls(image, digest, truth.xyxy if truth else None, found.xyxy if found else None)
 
     @property

@@ -24,7 +24,7 @@ class NotedBoxes(BaseModel):
     boxes: Mapping[int, tuple[Box, ...]] = {}
 
     @classmethod
-    def of(cls, ledger: Ledger, note: str) -> "NotedBoxes":
+    def of(cls, ledger: Ledger, note: str) -> NotedBoxes:
         return cls.model_validate(ledger.note(note, {}))
 
     def save(self, ledger: Ledger, note: str) -> None:

@@ -52,7 +52,7 @@ class Studio:
         self.outside = _http_client()  # a caller's own client may carry credentials
 
     @classmethod
-    def from_environment(cls, environment: Environment) -> "Studio":
+    def from_environment(cls, environment: Environment) -> Studio:
         url, key = environment.label_studio_url, environment.label_studio_api_key
         if not url or not key:
             raise AskboxError(
@@ -254,7 +254,7 @@ def _http_client() -> httpx.Client:
 def _explained(url: object) -> Iterator[None]:
     try:
         yield
-    except (httpx.LocalProtocolError, UnicodeEncodeError):  # their messages would quote the token
+    except httpx.LocalProtocolError, UnicodeEncodeError:  # their messages would quote the token
         raise StudioError(BAD_TOKEN) from None
     except (httpx.TransportError, httpx.InvalidURL) as error:
         raise StudioError(f"Cannot reach Label Studio at {url}: {error}. Is it running?") from error
@@ -273,7 +273,7 @@ def _reason(response: httpx.Response) -> str:
     try:
         body = response.json()
         reason = body.get("validation_errors") or body.get("detail") or body
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return "."
     return f": {_brief(reason)}"
 

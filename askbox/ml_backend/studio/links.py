@@ -10,7 +10,7 @@ def is_link(path: Path) -> bool:
     """Whether this is a symbolic link or a Windows junction, even if its folder is gone."""
     try:
         path.readlink()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True
 

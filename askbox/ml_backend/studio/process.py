@@ -45,7 +45,7 @@ class LocalStudio:
     folder: Path
     url: str
     login: Login
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
 
     @property
     def files(self) -> Path:

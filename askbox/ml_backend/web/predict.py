@@ -35,7 +35,7 @@ def results(supervisor: Supervisor, project_id: int | None, tasks: list[int], co
     interface = project.tasks.reader.work if in_work else project.interface
     try:
         clicks = clicked_points(context["result"], interface)
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise AskboxError('"context" must hold the "result" of a key point.') from None
     boxes = {i: box_for_click(project, supervisor.networks, tasks[0], c) for i, c in clicks.items()}
     result = [item for i, box in boxes.items() if box for item in suggestion(box, i, interface)]

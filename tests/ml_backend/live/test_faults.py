@@ -5,6 +5,7 @@ import re
 import resource
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from askbox.ml_backend.studio import client
 from askbox.ml_backend.studio.client import Studio
 from askbox.ml_backend.web.app import create_app
 from askbox.selectors.observation import asked_boxes
-from benchmarks.live_loop import ASKBOX, free_port
+from benchmarks.live_loop import free_port
 from tests.commands import askbox
 from tests.ml_backend.live.servers import Relay, http_server, redis_server
 from tests.ml_backend.live.support import eventually, rounds, status
@@ -85,7 +86,8 @@ class Scene:
     @contextmanager
     def process(self, *command):
         """It ends by kill -9."""
-        with subprocess.Popen([*ASKBOX, *command], stderr=subprocess.PIPE, text=True) as process:
+        command = [sys.executable, "-m", "tests.brief", *command]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
                 yield process
             finally:

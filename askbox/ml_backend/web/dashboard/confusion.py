@@ -26,7 +26,7 @@ class Confusion:
     pictured: set[Cell]  # the cells that have a case to show
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis) -> "Confusion":
+    def of(cls, diagnosis: Diagnosis) -> Confusion:
         counts = Counter({(truth, found): count for truth, found, count in diagnosis.confusion})
         return cls(counts, {case.comparison.cell for case in diagnosis.cases})
 

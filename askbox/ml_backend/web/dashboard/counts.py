@@ -31,7 +31,7 @@ class Reconciliation:
         known: Mapping[str, int],
         ours: tuple[str, int],
         rest: str = UNREAD,
-    ) -> "Reconciliation":
+    ) -> Reconciliation:
         """`rest` names whatever the known differences leave unexplained."""
         lines = {**known, rest: ours[1] - theirs[1] - sum(known.values())}
         return cls(theirs, [(why, n) for why, n in lines.items() if n], ours, project_id)

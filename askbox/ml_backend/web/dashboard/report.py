@@ -27,7 +27,7 @@ class Report:
     context: views.Context
 
     @classmethod
-    def of(cls, project: Project, track: Track) -> "Report":
+    def of(cls, project: Project, track: Track) -> Report:
         """As of the project's last sync and its latest round."""
         draw_thumbnails(project, track)
         context = views.common(project, _data_url)
