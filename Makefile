@@ -26,7 +26,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(VENV)
-	$(BIN)/pip install --no-compile torch torchvision $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
 	$(BIN)/pip install --no-compile uv
+	$(if $(TORCH_INDEX),$(BIN)/pip install --no-compile torch torchvision --index-url $(TORCH_INDEX))
 	$(BIN)/uv pip install --python $(BIN)/python --editable '.[studio,dev]'
 	touch $@

@@ -1,24 +1,32 @@
-"""Brief training, for tests that need rounds but no good model. As a script, it is askbox."""
+"""Less training than askbox's own, so that tests end sooner. As a script, it is a brief askbox."""
 
 import pytest
 
 from askbox.cli import main
 
-BRIEF = {
+SHORT = {  # enough for a good model of the generated shapes
+    "heads.ensemble.MIN_STEPS": 100,
+    "heads.ensemble.EPOCHS": 1,
+    "heads.edges.STEPS": 80,
+    "heads.edges.TRAINING_BOXES": 400,
+    "features.flips.ALL_MIRRORS_FOR": 2,
+    "weak.click_boxer.SAMPLE_OBJECTS": 5,
+}
+BRIEF = SHORT | {  # for tests that need rounds, but no good model
     "heads.ensemble.MIN_STEPS": 40,
     "heads.ensemble.EPOCHS": 0,
     "heads.edges.STEPS": 40,
-    "heads.edges.TRAINING_BOXES": 300,
-    "features.flips.ALL_MIRRORS_FOR": 1,
-    "weak.click_boxer.SAMPLE_OBJECTS": 5,
+    "features.flips.ALL_MIRRORS_FOR": 0,
+    "features.flips.ONE_MIRROR_FOR": 2,
+    "features.flips.MIRRORED_OBJECTS": 0,
 }
 
 
-def train_briefly(monkeypatch):
-    for name, value in BRIEF.items():
+def shorten_training(monkeypatch, constants):
+    for name, value in constants.items():
         monkeypatch.setattr(f"askbox.detector.{name}", value)
 
 
 if __name__ == "__main__":
-    train_briefly(pytest.MonkeyPatch())
+    shorten_training(pytest.MonkeyPatch(), BRIEF)
     main()

@@ -6,7 +6,7 @@ from hypothesis import settings
 from askbox.core.environment import Environment
 from askbox.simulation.dataset import Split
 from askbox.simulation.sample import write_sample
-from tests.brief import train_briefly
+from tests.brief import BRIEF, SHORT, shorten_training
 
 pytest.register_assert_rewrite("tests.commands")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -45,4 +45,11 @@ def networks():
 
 @pytest.fixture
 def brief_training(monkeypatch):
-    train_briefly(monkeypatch)
+    shorten_training(monkeypatch, BRIEF)
+
+
+@pytest.fixture(scope="module")
+def short_training():
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_training(patch, SHORT)
+        yield

@@ -46,6 +46,8 @@ from askbox.simulation.annotator import Annotator
 from askbox.simulation.runner import Budget, Stage, advance
 from tests.commands import askbox, refusal
 
+pytestmark = pytest.mark.usefixtures("short_training")
+
 POOL, HELD_OUT = list(range(1, 37)), list(range(37, 49))
 
 

@@ -74,4 +74,4 @@ def say_scorecard(card: Scorecard) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     say()
     for name, *cells in rows:
-        say("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+        say("  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)]))

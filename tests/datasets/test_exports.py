@@ -282,7 +282,7 @@ def test_a_sync_resumes_without_fetching_an_image_twice(export, tmp_path):
     assert (fetched, contents(tmp_path / "out")) == ([1, 2, 3], contents(tmp_path / "whole"))
 
 
-def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path):
+def test_clicks_and_untouched_images_get_boxes_from_a_model(shapes, tmp_path, short_training):
     def drawn(image):
         for each in shapes.objects[image]:
             x0, y0, x1, y1 = np.multiply(each.xyxy, 100)

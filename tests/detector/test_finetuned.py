@@ -159,7 +159,7 @@ def project_of(shapes, boxed):
 
 
 @pytest.fixture(scope="module")
-def heads(home, networks, shapes):
+def heads(home, networks, shapes, short_training):
     store, project = (
         FeatureStore(home / "features", networks, shapes),
         project_of(shapes, range(1, 7)),

@@ -42,7 +42,7 @@ def assert_ships_the_same_detections(folder, out, pictures):
 
 
 def test_a_model_of_format_2_with_tiles_and_both_kinds_of_proposals(
-    home, networks, shapes, tmp_path, monkeypatch
+    home, networks, shapes, tmp_path, monkeypatch, short_training
 ):
     monkeypatch.setattr(dinov2, "MIN_PATCHES", 12)  # which makes the tiles small and quick
     monkeypatch.setattr(dinov2, "MAX_PATCHES", 12)

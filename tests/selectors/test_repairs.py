@@ -22,7 +22,7 @@ def centre(box):
 
 
 @pytest.fixture(scope="module")
-def trained(home, networks, shapes):
+def trained(home, networks, shapes, short_training):
     """Triangles were added after the early images. One box and one click have no class."""
     answers = [
         Answer(

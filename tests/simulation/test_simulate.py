@@ -24,6 +24,8 @@ from askbox.simulation.experiment import Experiment, read_runs
 from askbox.simulation.runner import Budget
 from askbox.simulation.sample import write_sample
 
+pytestmark = pytest.mark.usefixtures("short_training")
+
 NAME = "<script>$x$"
 OPTIONS = ("--hours", 0.2, "--rounds", 3, "--set", "teach_objects=8", "--set", "mirror=false")
 

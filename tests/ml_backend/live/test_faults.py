@@ -48,6 +48,7 @@ class Scene:
             "policy=toa",
             "round_minutes=0.2",
             "mirror=false",
+            "proposer=off",
         )
         askbox("settings", self.project.id, *settings)
         self.person, self.answered = site.teach(self.project, TAUGHT), TAUGHT
