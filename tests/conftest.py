@@ -14,6 +14,19 @@ settings.load_profile("seeded")
 NETWORKS = ("ASKBOX_ENCODER", "ASKBOX_FINE_ENCODER", "ASKBOX_PROPOSER", "ASKBOX_SEGMENTER")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests on any CPU")
+
+
+def pytest_runtest_setup(item):
+    """Without bfloat16, the tests take twice as long, and all of them would exceed 25 minutes."""
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        import torch
+
+        if not torch.cpu.get_capabilities().get("avx512_bf16"):
+            pytest.skip("this CPU has no bfloat16 instructions; give --slow to run it anyway")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
     """One for each test process. They share their features, which are computed once."""

@@ -94,6 +94,7 @@ def test_sync_follows_answers_edits_and_deletions(site, tmp_path, monkeypatch):
         assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
 
 
+@pytest.mark.slow
 def test_the_examples_and_the_backends_own_boxes(site, shapes, tmp_path, monkeypatch, capsys):
     def run(script, *arguments):
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])

@@ -33,6 +33,8 @@ from tests.commands import askbox
 from tests.ml_backend.live.servers import Relay, http_server, redis_server
 from tests.ml_backend.live.support import eventually, rounds, status
 
+pytestmark = pytest.mark.slow
+
 TAUGHT = 3
 
 

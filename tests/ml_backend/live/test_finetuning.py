@@ -37,6 +37,7 @@ def taught(site, monkeypatch):
     return make
 
 
+@pytest.mark.slow
 def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
     site, taught, shapes, networks, monkeypatch, tmp_path
 ):
@@ -66,6 +67,7 @@ def test_it_trains_between_rounds_and_reaches_the_model_once_people_pause(
     assert Detector.load(tmp_path).classes == shapes.classes
 
 
+@pytest.mark.slow
 def test_two_projects_take_turns_and_a_finished_detector_does_not_wait(site, taught, networks):
     dispatcher = Dispatcher(Executor(site.studio, site.environment, networks))
     first, second = (Finetuner(taught(), dispatcher) for _ in range(2))
