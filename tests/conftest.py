@@ -21,9 +21,9 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     """Without bfloat16, the tests take twice as long, and all of them would exceed 25 minutes."""
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
-        import torch
+        from askbox.detector.backbones.hub import has_bfloat16
 
-        if not torch.cpu.get_capabilities().get("avx512_bf16"):
+        if not has_bfloat16():
             pytest.skip("this CPU has no bfloat16 instructions; give --slow to run it anyway")
 
 

@@ -49,10 +49,13 @@ def on_cpu() -> Iterator[None]:
         _on_cpu.reset(token)
 
 
+def has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def quick_precision() -> torch.autocast:
     """bfloat16 where the CPU has instructions for it: twice as fast there, and slower elsewhere."""
-    is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast("cpu", torch.bfloat16, enabled=is_native and not is_tracing())
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16() and not is_tracing())
 
 
 def in_quick_precision(x: Tensor) -> Tensor:
